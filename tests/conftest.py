@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def benchmark_data():
+    """Loads a benchmark from TGKG_DATA, or skips the test."""
+    loaded = {}
+
+    def load(name, task):
+        folder = {"forecast": "forecasting", "complete": "completion"}[task]
+        if not (Path(os.environ.get("TGKG_DATA", "absent")) / folder / name / "train.txt").exists():
+            pytest.skip(f"{folder}/{name} is not in TGKG_DATA")
+        from tgkg import load_dataset
+
+        if (name, task) not in loaded:
+            loaded[name, task] = load_dataset(name, task=task)
+        return loaded[name, task]
+
+    return load

@@ -1,0 +1,20 @@
+from . import analysis as analysis
+from . import data as data
+from . import datasets as datasets
+from . import evaluation as evaluation
+from . import io as io
+from . import models as models
+from . import nn as nn
+from . import transforms as transforms
+from .data import TemporalDataset as TemporalDataset
+from .data import TemporalGraph as TemporalGraph
+from .data import describe as describe
+from .datasets import load_dataset as load_dataset
+from .errors import InputError as InputError
+from .io import read_table as read_table
+from .run import Run as Run
+from .run import average as average
+from .run import load as load
+from .run import train as train
+
+__version__: str

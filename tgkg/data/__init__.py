@@ -1,0 +1,5 @@
+"""Facts, names, calendars, splits and the history that models read."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,10 @@
+from .calendar import UNKNOWN as UNKNOWN
+from .calendar import Calendar as Calendar
+from .dataset import TemporalDataset as TemporalDataset
+from .facts import Facts as Facts
+from .graph import TemporalGraph as TemporalGraph
+from .history import Batch as Batch
+from .history import History as History
+from .traces import Traces as Traces
+from .vocabulary import Vocabulary as Vocabulary
+from .summary import describe as describe

@@ -1,0 +1,88 @@
+"""Facts as columns of ids."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+SPLITS = ("train", "valid", "test")
+TRAIN, VALID, TEST = range(3)
+
+
+def row_keys(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """One int64 a row, which sorts and compares as the rows do, by the first column first."""
+    key, size = np.zeros(len(columns[0]), dtype=np.int64), 1
+    for column in columns if len(key) else ():
+        low = int(column.min())
+        width = int(column.max()) - low + 1
+        if width > 2**31:
+            distinct, column = np.unique(column, return_inverse=True)
+            low, width = 0, len(distinct)
+        if size * width >= 2**63:
+            distinct, key = np.unique(key, return_inverse=True)
+            size = len(distinct)
+        key *= width
+        key += column - low
+        size *= width
+    return key
+
+
+def first_of_each(columns: Sequence[np.ndarray], ties: Sequence[np.ndarray] = ()) -> np.ndarray:
+    """The positions of the distinct rows, in sorted order. Among equal rows the least by ``ties`` wins."""
+    key = row_keys(columns)
+    order = (row_keys([key, *ties]) if ties else key).argsort()
+    key = key[order]
+    return order[np.concatenate([[True], key[1:] != key[:-1]])[: len(key)]]
+
+
+@dataclass(frozen=True, eq=False)
+class Facts:
+    """One array a column, one entry a fact. Ids and times are int64.
+
+    Args:
+        subject: Entity ids.
+        relation: Relation ids.
+        object: Entity ids.
+        time: When the fact happened or started. With ``end``, it may be ``UNKNOWN``.
+        end: When it ended, or ``UNKNOWN``. ``None`` for point facts.
+        split: 0, 1 or 2 for train, valid or test.
+        period: Equal for facts whose start and end are written alike, if that differs from being equal.
+        partial: Whether a year was only partly known, such as ``19##``.
+        row: For facts derived from others, the position of each one's source.
+    """
+
+    subject: np.ndarray
+    relation: np.ndarray
+    object: np.ndarray
+    time: np.ndarray
+    end: np.ndarray | None = None
+    split: np.ndarray | None = None
+    period: np.ndarray | None = None
+    partial: np.ndarray | None = None
+    row: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.subject)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Facts":
+        return Facts(**{name: column[rows] for name, column in self.columns().items()})
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """The columns that are present."""
+        return {name: column for name, column in vars(self).items() if column is not None}
+
+    @property
+    def triple(self) -> list[np.ndarray]:
+        """The subject, relation and object columns."""
+        return [self.subject, self.relation, self.object]
+
+    @property
+    def bounds(self) -> list[np.ndarray]:
+        """The time column, and the end column if there is one."""
+        return [self.time] if self.end is None else [self.time, self.end]
+
+    @staticmethod
+    def concatenate(parts: Sequence["Facts"]) -> "Facts":
+        """The facts of all ``parts``, with the columns that they share."""
+        names = set.intersection(*(set(part.columns()) for part in parts))
+        return Facts(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})

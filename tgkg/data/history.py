@@ -1,0 +1,130 @@
+"""The facts that a model may read, as tensors on its device."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tgkg.data.dataset import TemporalDataset
+from tgkg.data.facts import Facts
+
+Index = TypeVar("Index")
+
+
+class Batch(NamedTuple):
+    """Training queries (subject, relation, ?, time) with their answers.
+
+    ``entry`` is each fact's position in its :class:`History`, or -1 for padding.
+    """
+
+    subject: Tensor
+    relation: Tensor
+    object: Tensor
+    time: Tensor
+    entry: Tensor
+
+    def take(self, rows: Tensor | slice) -> "Batch":
+        """The chosen rows."""
+        return Batch(*(column[rows] for column in self))
+
+    def shuffled(self) -> "Batch":
+        """The rows in an order drawn from torch's global CPU generator."""
+        return self.take(torch.randperm(len(self.time)).to(self.time.device))
+
+    def split_evenly(self, most: int) -> list["Batch"]:
+        """The fewest consecutive batches of about one size, with at most ``most`` rows each."""
+        return self.split(math.ceil(len(self.time) / math.ceil(len(self.time) / most)))
+
+    def split(self, sizes: int | list[int]) -> list["Batch"]:
+        """Consecutive batches, as :meth:`torch.Tensor.split` cuts them."""
+        return [Batch(*columns) for columns in zip(*(column.split(sizes) for column in self), strict=True)]
+
+
+class History:
+    """Facts and their inverses, sorted by time and then by subject.
+
+    A subject query is an object query on the inverse, whose relation is ``relation + num_relations // 2``.
+    A forecasting model gets facts of all times here, and must read only those before a query's time.
+
+    Args:
+        facts: Facts with steps for times, and no unknown bound.
+        names: The name of each entity.
+        num_relations: The number of relations, without inverses.
+        unit: The median gap between training snapshots. An age is a difference of steps over this.
+        task: ``"forecast"`` or ``"complete"``.
+        device: Where the tensors live.
+
+    Attributes:
+        subject: One entry for each fact and direction, as in ``relation``, ``object`` and ``time``.
+        end: The last step of each entry, or ``None`` for point facts.
+        row: The position of each entry's source in the data set's ``facts``. An inverse shares it.
+        num_relations: The number of relations **with** inverses.
+    """
+
+    def __init__(
+        self,
+        facts: Facts,
+        names: Sequence[str],
+        num_relations: int,
+        unit: float = 1.0,
+        task: str = "forecast",
+        device: torch.device | str = "cpu",
+    ) -> None:
+        self.names, self.unit, self.task, self.device = names, unit, task, torch.device(device)
+        self.num_entities, self.num_relations = len(names), 2 * num_relations
+        self._indexes: dict[Hashable, Any] = {}
+
+        def both(forward: np.ndarray, inverse: np.ndarray) -> Tensor:
+            return torch.from_numpy(np.concatenate([forward, inverse])).to(device)
+
+        subject, time = both(facts.subject, facts.object), both(facts.time, facts.time)
+        order = (time.unique(return_inverse=True)[1] * self.num_entities + subject).argsort(stable=True)
+        row = np.arange(len(facts)) if facts.row is None else facts.row
+        self.subject, self.time = subject[order], time[order]
+        self.relation = both(facts.relation, facts.relation + num_relations)[order]
+        self.object = both(facts.object, facts.subject)[order]
+        self.end = None if facts.end is None else both(facts.end, facts.end)[order]
+        self.row = both(row, row)[order]
+
+    @classmethod
+    def of(cls, data: TemporalDataset, *splits: str, device: torch.device | str = "cpu") -> "History":
+        """The history of the named splits of ``data``, or of all."""
+        return cls(data.part(*splits), data.entities.names, data.num_relations, data.unit, data.task, device)
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def inverse(self, relation: Tensor) -> Tensor:
+        """The inverse of each relation."""
+        return (relation + self.num_relations // 2) % self.num_relations
+
+    def index(self, build: Callable[..., Index], *arguments: Hashable) -> Index:
+        """``build(self, *arguments)``, computed once and kept."""
+        key = (build, arguments)
+        if key not in self._indexes:
+            self._indexes[key] = build(self, *arguments)
+        return self._indexes[key]
+
+    @cached_property
+    def steps(self) -> Tensor:
+        """The distinct steps at which facts happen, start or end, in order."""
+        return self.points.time.unique()
+
+    @cached_property
+    def points(self) -> Batch:
+        """Every entry as a query. An interval gives two: at its start, and at its end."""
+        entry = torch.arange(len(self), device=self.device)
+        starts = Batch(self.subject, self.relation, self.object, self.time, entry)
+        if self.end is None:
+            return starts
+        return Batch(*map(torch.cat, zip(starts, starts._replace(time=self.end), strict=True)))
+
+    @cached_property
+    def snapshots(self) -> list[Batch]:
+        """The :attr:`points` of each of :attr:`steps`."""
+        time, order = self.points.time.sort(stable=True)
+        return self.points.take(order).split(time.unique_consecutive(return_counts=True)[1].tolist())

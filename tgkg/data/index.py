@@ -1,0 +1,40 @@
+"""Sorted indexes that turn look-ups in history into binary searches."""
+
+import torch
+from torch import Tensor
+
+
+def spans(start: Tensor, stop: Tensor) -> tuple[Tensor, Tensor]:
+    """Lists the ranges ``[start, stop)``: for each element, its range's number and the element."""
+    counts = stop - start
+    owner = torch.repeat_interleave(counts)
+    shift = (stop - counts.cumsum(0)).index_select(0, owner)
+    return owner, shift.add_(torch.arange(len(owner), device=start.device))
+
+
+def matches(sorted_keys: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+    """All pairs of a position in ``keys`` and a position in ``sorted_keys`` that hold the same key."""
+    return spans(torch.searchsorted(sorted_keys, keys), torch.searchsorted(sorted_keys, keys, right=True))
+
+
+class TimeIndex:
+    """Orders entries by group, then time. Positions refer to ``entries[index.order]``.
+
+    Args:
+        group: A small non-negative id for each entry, such as its subject.
+        time: The step of each entry.
+    """
+
+    def __init__(self, group: Tensor, time: Tensor) -> None:
+        self.steps, rank = time.unique(return_inverse=True)
+        self.stride = len(self.steps) + 1
+        self.keys, self.order = (group * self.stride + rank).sort(stable=True)
+
+    def start(self, group: Tensor) -> Tensor:
+        """The position of each group's first entry."""
+        return torch.searchsorted(self.keys, group * self.stride)
+
+    def position(self, group: Tensor, time: Tensor) -> Tensor:
+        """The position just past each group's entries before ``time``."""
+        rank = torch.searchsorted(self.steps, time.contiguous())
+        return torch.searchsorted(self.keys, group * self.stride + rank)

@@ -1,0 +1,35 @@
+"""Which facts are train, valid and test."""
+
+import numpy as np
+
+from tgkg.data.facts import TEST, TRAIN, VALID, Facts, row_keys
+from tgkg.errors import InputError
+
+
+def _parts(count: int, what: str, advice: str) -> np.ndarray:
+    """The split of each of ``count`` ordered things: cut at 80% and 90%, with at least one in each part."""
+    if count < 3:
+        raise InputError(f"The data has {count} {what}, and train, valid and test need one each. {advice}")
+    cuts = min(count * 8 // 10, count - 2), min(count * 9 // 10, count - 1)
+    return np.searchsorted(cuts, np.arange(count), side="right").astype(np.int8)
+
+
+def by_time(steps: np.ndarray) -> np.ndarray:
+    """The split of each fact, by its snapshot."""
+    snapshots = np.unique(steps)
+    parts = _parts(len(snapshots), "snapshots", "Add more dates, or use a shorter --step.")
+    return parts[np.searchsorted(snapshots, steps)]
+
+
+def at_random(facts: Facts) -> np.ndarray:
+    """The split of each fact, drawn in the same way whatever the row order and the run's seed."""
+    shuffled = np.random.RandomState(0).permutation(_parts(len(facts), "facts", "Add more rows."))
+    split = np.empty_like(shuffled)
+    split[row_keys([*facts.bounds, *facts.triple]).argsort()] = shuffled
+    return split
+
+
+def follow_in_time(steps: np.ndarray, split: np.ndarray) -> bool:
+    """Whether all of train comes before valid, and all of valid before test."""
+    parts = [steps[split == part] for part in (TRAIN, VALID, TEST) if (split == part).any()]
+    return all(early.max() < late.min() for early, late in zip(parts, parts[1:], strict=False))

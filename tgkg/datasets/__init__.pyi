@@ -1,0 +1,1 @@
+from .synthetic import generate as generate

@@ -1,0 +1,31 @@
+"""The error that users can put right themselves."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A mistake in the data, a name or an option. The message says what to do."""
+
+
+def unknown(kind: str, given: str, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among ``known``: it lists them, or the closest of many."""
+    names = list(known)
+    folded = {name.casefold(): name for name in names}
+    close = [folded[match] for match in difflib.get_close_matches(given.casefold(), folded, n=5)]
+    close += [name for key, name in folded.items() if given.casefold() in key and name not in close][:3]
+    message = f"Unknown {kind} {given!r}."
+    if close:
+        message += f" Did you mean {' or '.join(map(repr, close))}?"
+    if len(names) <= 40:
+        message += f" Choose from: {', '.join(names)}."
+    elif not close:
+        message += f" None of the {len(names):,} known names is close to it."
+    return InputError(message)
+
+
+def require_choice(kind: str, given: str, known: Iterable[str]) -> None:
+    """Raises :func:`unknown` unless ``given`` is one of ``known``."""
+    names = list(known)
+    if given not in names:
+        raise unknown(kind, given, names)

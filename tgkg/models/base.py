@@ -1,0 +1,95 @@
+"""What the trainer, the evaluator and a run ask of a model."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from tgkg.data.history import Batch, History
+from tgkg.errors import InputError
+from tgkg.models.settings import Settings
+
+
+class Evidence(NamedTuple):
+    """A reason for an answer: its strength, and its facts as positions in the history."""
+
+    weight: float
+    entries: list[int]
+
+
+class Model(torch.nn.Module):
+    """The base of all models. A subclass needs only its layers and :meth:`score`.
+
+    Args:
+        settings: An instance of :attr:`settings_class`.
+        num_entities: The number of entities.
+        num_relations: The number of relations, with inverses.
+        sizes: Any other plain values that the subclass's constructor takes. A run stores them.
+    """
+
+    settings_class: ClassVar[type[Settings]] = Settings
+    """The dataclass of this model's settings. Its presets are the TOML file beside the model's file."""
+    search_space: ClassVar[dict[str, Any]] = {"lr": (1e-4, 1e-2)}
+    """What ``tgkg tune`` varies: a tuple is a range on a log scale, a list holds choices."""
+    tasks: tuple[str, ...] = ("forecast",)
+    """The tasks that the model can learn."""
+    inductive: bool = False
+    """Whether it can score entities that are added after training."""
+    fixed_shapes: bool = False
+    """Whether on a GPU all batches have one size and :meth:`loss` never waits for the device, so that a
+    step can be captured as a CUDA graph."""
+    settings: Any
+
+    def __init__(self, settings: Settings, num_entities: int, num_relations: int, **sizes: Any) -> None:
+        super().__init__()
+        self.settings, self.num_entities, self.num_relations = settings, num_entities, num_relations
+        self.sizes = {"num_entities": num_entities, "num_relations": num_relations, **sizes}
+
+    @classmethod
+    def build(cls, settings: Any, history: History) -> Self:
+        """A new model for the training facts in ``history``. Override it to derive sizes or fill buffers."""
+        return cls(settings, history.num_entities, history.num_relations)
+
+    def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
+        """The logits ``[queries, entities]`` of (subject, relation, ?, time).
+
+        When forecasting, the queries of one call share their time. Callers bound the size of the result.
+        """
+        raise NotImplementedError
+
+    def batches(self, history: History) -> Sequence[Batch]:
+        """One epoch's batches, shuffled with torch's global CPU generator.
+
+        A forecast's batch holds queries of one snapshot, and the first snapshot is only history.
+        """
+        size = self.settings.batch_size
+        if history.task == "complete":
+            return history.points.shuffled().split(size)
+        parts = [
+            part
+            for snapshot in history.snapshots[1:] or history.snapshots
+            for part in snapshot.shuffled().split_evenly(size)
+        ]
+        return [parts[position] for position in torch.randperm(len(parts)).tolist()]
+
+    def loss(self, batch: Batch, history: History) -> Tensor:
+        """The mean loss of a batch: by default, cross-entropy over all entities."""
+        logits = self.score(batch.subject, batch.relation, batch.time, history)
+        return torch.nn.functional.cross_entropy(logits.float(), batch.object)
+
+    def compile_parts(self, device: torch.device) -> None:
+        """Applies :func:`torch.compile` where it pays. The trainer calls this for long runs only."""
+
+    def select(self, validate: Callable[[], float]) -> None:
+        """Makes, after training, any choice that rests on ``validate()``: the validation MRR as it stands."""
+
+    def explain(
+        self, subject: int, relation: int, time: int, answers: Tensor, history: History, top: int
+    ) -> list[list[Evidence]]:
+        """For each of one query's ``answers``, up to ``top`` reasons, strongest first."""
+        raise InputError("This model cannot explain its answers. For --explain, train trace or dage.")
+
+    def embeddings(self, history: History) -> dict[str, Tensor]:
+        """The learned tables, under ``"entities"`` and ``"relations"`` (inverses included), if it has them."""
+        return {}

@@ -1,0 +1,63 @@
+"""Models by name, and their presets."""
+
+import inspect
+import pkgutil
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tgkg.errors import require_choice
+from tgkg.models.base import Model
+from tgkg.models.settings import Settings
+
+MODELS = {
+    "trace": "tgkg.models.trace:Trace",
+    "rpc": "tgkg.models.rpc:RPC",
+    "regcn": "tgkg.models.regcn:REGCN",
+    "dage": "tgkg.models.dage:DAGE",
+    "recurrence": "tgkg.models.recurrence:Recurrence",
+    "terdy": "tgkg.models.terdy:TeRDy",
+    "ttemp": "tgkg.models.ttemp:TTemp",
+    "tcompounde": "tgkg.models.tcompounde:TCompoundE",
+    "tcomplex": "tgkg.models.tcomplex:TComplEx",
+    "tntcomplex": "tgkg.models.tntcomplex:TNTComplEx",
+    "splime": "tgkg.models.splime:SpliMe",
+}
+
+
+def model_class(model: str | type[Model]) -> type[Model]:
+    """The class of a registered model, imported on demand. A class is returned as it is."""
+    if not isinstance(model, str):
+        return model
+    require_choice("model", model.lower(), MODELS)
+    return pkgutil.resolve_name(MODELS[model.lower()])
+
+
+def model_name(model: type[Model]) -> str:
+    """The registered name of a class, or else its own."""
+    path = f"{model.__module__}:{model.__qualname__}"
+    return next((name for name, known in MODELS.items() if known == path), model.__name__)
+
+
+def presets(model: type[Model]) -> dict[str, dict[str, Any]]:
+    """The tables of the TOML file beside a registered model's source, after ``default``, which is empty."""
+    registered = model_name(model) in MODELS
+    file = Path(inspect.getfile(model)).with_suffix(".toml") if registered else None
+    return {"default": {}} | (tomllib.loads(file.read_text("utf-8")) if file and file.exists() else {})
+
+
+def choose_settings(
+    model: type[Model], data_name: str | None, preset: str | None, changes: Mapping[str, Any]
+) -> Settings:
+    """The model's defaults, then the data's preset, then the named ``preset``, then ``changes``.
+
+    The data's preset has its name, or is ``small`` for data without one. A named preset replaces it,
+    unless its table says ``variant = true``.
+    """
+    known = presets(model)
+    values = known.get(data_name or "small", known.get("small", {}))
+    if preset is not None:
+        require_choice("preset", preset, known)
+        values = (values if known[preset].get("variant") else {}) | known[preset]
+    return model.settings_class.parse({k: v for k, v in values.items() if k != "variant"} | dict(changes))
