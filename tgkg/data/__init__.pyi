@@ -5,6 +5,6 @@ from .facts import Facts as Facts
 from .graph import TemporalGraph as TemporalGraph
 from .history import Batch as Batch
 from .history import History as History
+from .summary import describe as describe
 from .traces import Traces as Traces
 from .vocabulary import Vocabulary as Vocabulary
-from .summary import describe as describe

@@ -1,5 +1,7 @@
 """Which facts are train, valid and test."""
 
+import itertools
+
 import numpy as np
 
 from tgkg.data.facts import TEST, TRAIN, VALID, Facts, row_keys
@@ -32,4 +34,4 @@ def at_random(facts: Facts) -> np.ndarray:
 def follow_in_time(steps: np.ndarray, split: np.ndarray) -> bool:
     """Whether all of train comes before valid, and all of valid before test."""
     parts = [steps[split == part] for part in (TRAIN, VALID, TEST) if (split == part).any()]
-    return all(early.max() < late.min() for early, late in zip(parts, parts[1:], strict=False))
+    return all(early.max() < late.min() for early, late in itertools.pairwise(parts))
