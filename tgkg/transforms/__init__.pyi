@@ -1,0 +1,3 @@
+from . import splime as splime
+from .splime import SpliMe as SpliMe
+from .splime import TimeBins as TimeBins

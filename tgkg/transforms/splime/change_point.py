@@ -1,0 +1,77 @@
+"""Cuts where the graph of a relation changes."""
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import squareform
+
+from tgkg import limits
+from tgkg.data.facts import first_of_each, row_keys
+from tgkg.transforms.splime.proximity import edge_proximity
+from tgkg.transforms.splime.segments import ranges
+
+MAX_SIGNATURES = 10_000  # the kernel is a dense square of them
+_TIE = 1e-9
+
+
+def signatures(
+    subject: np.ndarray, object_: np.ndarray, begin: np.ndarray, end: np.ndarray, measure: str
+) -> tuple[np.ndarray, sparse.csr_array]:
+    """The bins that one relation's facts cover, and for each a unit row with the proximity of its edges."""
+    ends = np.stack([np.minimum(subject, object_), np.maximum(subject, object_)])
+    pair = np.unique(row_keys(list(ends)), return_inverse=True)[1]
+    fact, bin_ = ranges(begin, end)
+    distinct = first_of_each([bin_, pair[fact]])
+    fact = fact[distinct]
+    covered, row = np.unique(bin_[distinct], return_inverse=True)
+    # One graph holds all bins, with a node for each entity in each.
+    nodes = np.unique(row * (ends.max() + 1) + ends[:, fact], return_inverse=True)[1].reshape(2, -1)
+    value = edge_proximity(nodes[0], nodes[1], measure)
+    norm = np.sqrt(np.bincount(row, value**2))
+    return covered, sparse.csr_array((value / np.where(norm > 1e-5, norm, 1)[row], (row, pair[fact])))
+
+
+def rbf_kernel(signal: sparse.csr_array) -> np.ndarray:
+    """``exp(-D)``, for the squared distances ``D`` between rows, over their median and clipped."""
+    advice = "Use a larger --bin-size or a longer --step."
+    limits.require_within(signal.shape[0], MAX_SIGNATURES, "bins in one relation for change points", advice)
+    gram = (signal @ signal.T).toarray()
+    square = gram.diagonal()
+    distance = squareform(square[:, None] + square - 2 * gram, checks=False)
+    median = np.median(distance)
+    return np.exp(-squareform(np.clip(distance / (median if median >= 1e-12 else 1), 0.01, 100)))
+
+
+def _halves(start: int, length: int) -> list[int]:
+    if length < 4:
+        return [start]
+    return _halves(start, length // 2) + _halves(start + length // 2, length - length // 2)
+
+
+def bottom_up(kernel: np.ndarray, epsilon: float) -> np.ndarray:
+    """The first position of each run, after joining the cheapest neighbours while the cost is below ``epsilon``."""
+    starts = np.array(_halves(0, len(kernel)))
+    length = np.diff(starts, append=len(kernel))
+    block = np.add.reduceat(np.add.reduceat(kernel, starts, axis=0), starts, axis=1)
+    runs = np.arange(len(starts))
+    while len(runs) > 1:
+        size, inner = length[runs], block[runs, runs]
+        cost = size - inner / size
+        if cost.sum() >= epsilon:
+            break
+        joint_size, joint = size[:-1] + size[1:], inner[:-1] + inner[1:] + 2 * block[runs[:-1], runs[1:]]
+        rise = joint_size - joint / joint_size - cost[:-1] - cost[1:]
+        chosen = int((rise <= rise.min() + _TIE).argmax())
+        left, right = runs[chosen : chosen + 2]
+        block[left] += block[right]
+        block[:, left] += block[:, right]
+        length[left] += length[right]
+        runs = np.delete(runs, chosen + 1)
+    return starts[runs]
+
+
+def change_points(
+    subject: np.ndarray, object_: np.ndarray, begin: np.ndarray, end: np.ndarray, measure: str, epsilon: float
+) -> np.ndarray:
+    """The first bin of each of one relation's segments, but for the first segment."""
+    covered, signal = signatures(subject, object_, begin, end, measure)
+    return covered[bottom_up(rbf_kernel(signal), epsilon)[1:]] if len(covered) >= 4 else covered[:0]
