@@ -1,3 +1,4 @@
 from . import splime as splime
 from .splime import SpliMe as SpliMe
 from .splime import TimeBins as TimeBins
+from .twd_graph import TWDGraph as TWDGraph
