@@ -1,2 +1,9 @@
 from .age_encoder import AgeEncoder as AgeEncoder
 from .decay_attention_conv import DecayAttentionConv as DecayAttentionConv
+from .conv_transe import ConvTransE as ConvTransE
+from .masked_batch_norm import MaskedBatchNorm as MaskedBatchNorm
+from .periodic_correspondence import PeriodicCorrespondence as PeriodicCorrespondence
+from .relation_correspondence_conv import RelationCorrespondenceConv as RelationCorrespondenceConv
+from .snapshot_rgcn_conv import SnapshotRGCNConv as SnapshotRGCNConv
+from .time2vec import Time2Vec as Time2Vec
+from .time_conv_transe import TimeConvTransE as TimeConvTransE

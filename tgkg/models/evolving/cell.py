@@ -1,0 +1,95 @@
+"""One step of the encoder: the states after a snapshot, from those before it."""
+
+import torch
+from torch import Tensor
+from torch.nn import Linear, functional
+from torch_geometric.utils import scatter
+
+from tgkg.models.evolving.settings import EvolvingSettings
+from tgkg.models.evolving.windows import Snapshot
+from tgkg.nn import RelationCorrespondenceConv, SnapshotRGCNConv
+
+SLOPE = 0.23  # the mean slope of the randomised leaky ReLU
+
+
+class GRUUpdate(torch.nn.Module):
+    """A GRU cell, then L2 normalisation. Unlike torch's cell, it keeps a float32 state under autocast."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.from_input, self.from_state = Linear(dim, 3 * dim), Linear(dim, 3 * dim)
+
+    def forward(self, x: Tensor, state: Tensor) -> Tensor:
+        """The next state."""
+        x_reset, x_keep, x_new = self.from_input(x).to(state.dtype).chunk(3, 1)
+        reset, keep, new = self.from_state(state).to(state.dtype).chunk(3, 1)
+        candidate = torch.addcmul(x_new, (x_reset + reset).sigmoid_(), new).tanh_()
+        return functional.normalize(torch.lerp(candidate, state, (x_keep + keep).sigmoid_()))
+
+
+class GateUpdate(torch.nn.Module):
+    """RE-GCN's time gate, then L2 normalisation."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.gate = Linear(dim, dim)
+        torch.nn.init.xavier_uniform_(self.gate.weight, gain=2**0.5)
+        torch.nn.init.zeros_(self.gate.bias)
+
+    def forward(self, x: Tensor, state: Tensor) -> Tensor:
+        """The next state."""
+        return functional.normalize(torch.lerp(state, x, self.gate(state).to(state.dtype).sigmoid()))
+
+
+class Cell(torch.nn.Module):
+    """Updates the relations from a snapshot, and then the entities.
+
+    Args:
+        settings: The model's settings.
+        num_relations: The number of relations, with inverses.
+        entity_update: The class that blends an entity's input with its state.
+        convolve: Whether messages weigh the subject against the relation.
+    """
+
+    def __init__(
+        self,
+        settings: EvolvingSettings,
+        num_relations: int,
+        entity_update: type[torch.nn.Module],
+        convolve: bool,
+    ) -> None:
+        super().__init__()
+        dim, edge_types = settings.dim, num_relations + 1  # the last is that of padding
+        self.relation_input = Linear(2 * dim, dim)
+        self.rcu = RelationCorrespondenceConv(dim, dim, 1, False, SLOPE) if settings.rcu else None
+        self.relation_update, self.entity_update = GRUUpdate(dim), entity_update(dim)
+        self.convs = torch.nn.ModuleList(
+            SnapshotRGCNConv(
+                dim, dim, edge_types, settings.num_bases, convolve, embed_relations=False, bias=False
+            )
+            for _ in range(settings.layers)
+        )
+        self.dropout = torch.nn.Dropout(settings.dropout)
+
+    def forward(
+        self,
+        entities: Tensor,
+        relations: Tensor,
+        initial_relations: Tensor,
+        snapshot: Snapshot,
+        entity_extra: Tensor | None = None,
+        relation_extra: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """The next entity and relation states. The extras are added to the inputs of the two updates."""
+        edge_index, edge_type, relation_graph = snapshot
+        touched = scatter(entities.index_select(0, edge_index[0]), edge_type, 0, len(relations), "mean")
+        x = self.relation_input(torch.cat([initial_relations, touched], 1)).to(relations.dtype)
+        if self.rcu is not None:
+            x = x + self.rcu(relations, relation_graph)
+        relations = self.relation_update(x if relation_extra is None else x + relation_extra, relations)
+
+        x = entities
+        for conv in self.convs:
+            x = self.dropout(functional.leaky_relu_(conv(x, edge_index, edge_type, relations), SLOPE))
+        x = functional.normalize(x)
+        return self.entity_update(x if entity_extra is None else x + entity_extra, entities), relations

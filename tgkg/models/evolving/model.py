@@ -1,0 +1,225 @@
+"""The model that RPC and RE-GCN both are."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from tgkg.data.history import Batch, History
+from tgkg.models.base import Model
+from tgkg.models.evolving.cell import Cell
+from tgkg.models.evolving.heads import Heads
+from tgkg.models.evolving.settings import EvolvingSettings
+from tgkg.models.evolving.windows import (
+    EarlierAnswers,
+    PaddedBatches,
+    PaddedWindows,
+    Snapshot,
+    Windows,
+    aligned,
+)
+from tgkg.models.evolving.words import InitialEntities, word_links
+from tgkg.nn import PeriodicCorrespondence
+
+
+class PeriodicChoice(NamedTuple):
+    """The snapshots whose states PCU chose, most similar first, and their similarities."""
+
+    steps: list[int]
+    weights: list[float]
+
+
+def _memo(history: History) -> dict[str, Any]:
+    return {}
+
+
+def _pad_rows(x: Tensor, rows: int) -> Tensor:
+    return x if len(x) == rows else functional.pad(x, (0, 0, 0, rows - len(x)), value=x.size(1) ** -0.5)
+
+
+class EvolvingModel(Model):
+    """Evolves all entity and relation states over the snapshots before a query, then decodes them.
+
+    Args:
+        settings: The model's settings.
+        num_entities: The number of entities.
+        num_relations: The number of relations, with inverses.
+        origin: The first training step.
+        unit: The median gap between training snapshots, in steps.
+        span: The length of the training period, in that unit.
+        num_words: The number of distinct words in the entities' names.
+        num_links: The number of words in all names together.
+    """
+
+    search_space: ClassVar[dict[str, Any]] = {
+        "lr": (3e-4, 1e-2),
+        "window": [1, 3, 6, 9],
+        "dropout": [0.1, 0.2, 0.3, 0.4],
+        "history_weight": [0.0, 0.3, 0.6, 0.9],
+        "name_words": [True, False],
+    }
+    fixed_shapes = True
+    padded_on: tuple[str, ...] = ("cuda",)
+    """The kinds of device on which training pads everything to fixed shapes."""
+    entity_update: ClassVar[type[torch.nn.Module]]
+    convolves_messages: ClassVar[bool]
+    decodes_time: ClassVar[bool]
+    settings: EvolvingSettings
+
+    def __init__(
+        self,
+        settings: EvolvingSettings,
+        num_entities: int,
+        num_relations: int,
+        origin: int = 0,
+        unit: float = 1.0,
+        span: float = 1.0,
+        num_words: int = 0,
+        num_links: int = 0,
+    ) -> None:
+        sizes = {"origin": origin, "unit": unit, "span": span, "num_words": num_words, "num_links": num_links}
+        super().__init__(settings, num_entities, num_relations, **sizes)
+        self.origin, self.unit = origin, unit
+        self.entities = InitialEntities(num_entities, settings.dim, num_words, num_links)
+        self.relations = torch.nn.Parameter(
+            torch.nn.init.xavier_normal_(torch.empty(num_relations, settings.dim))
+        )
+        self.cell = Cell(settings, num_relations, self.entity_update, self.convolves_messages)
+        self.pcu = PeriodicCorrespondence(settings.similar_states, settings.similarity)
+        self.heads = Heads(settings, num_entities, num_relations, span if self.decodes_time else None)
+        self._training_spell = object()
+
+    @classmethod
+    def build(cls, settings: EvolvingSettings, history: History) -> Self:
+        """A new model with the time scale and the words of ``history``."""
+        first, last = int(history.time[0]), int(history.time[-1])
+        links = word_links(history.names if settings.name_words else [], settings.word_unit)
+        scale = first, history.unit, (last - first) / history.unit + 1
+        words = len(links[2].unique()), links.size(1)
+        model = cls(settings, history.num_entities, history.num_relations, *scale, *words)
+        if links.numel():
+            model.entities.links.copy_(links)
+        return model
+
+    @property
+    def _periodic(self) -> tuple[bool, bool]:
+        """Whether PCU acts on entities and on relations. It needs two states before the last step."""
+        acts = self.settings.window > 2 and self.settings.alpha > 0
+        return acts and self.settings.entity_pcu, acts and self.settings.relation_pcu
+
+    def evolve(self, window: list[Snapshot], padded: bool = False) -> tuple[list[Tensor], list[Tensor]]:
+        """The entity states and the relation states: the initial ones, then those after each snapshot."""
+        counts = self.num_entities, self.num_relations
+        rows = (aligned(counts[0] + 1), aligned(counts[1] + 1, 8)) if padded else counts
+        initial_relations = _pad_rows(self.relations, rows[1])
+        trails = [_pad_rows(self.entities(), rows[0])], [initial_relations.clone()]
+        # With the clone, and zeros where PCU adds nothing, one compiled graph serves every step.
+        extras = [
+            0 * trail[0] if padded and on else None for trail, on in zip(trails, self._periodic, strict=True)
+        ]
+        for step, snapshot in enumerate(window, 1):
+            for side, trail in enumerate(trails):
+                if step == len(window) and self._periodic[side]:
+                    similar = self.pcu(torch.stack(trail[1:])[:, : counts[side]])
+                    extras[side] = _pad_rows(self.settings.alpha * similar, rows[side])
+            entities, relations = self.cell(
+                trails[0][-1], trails[1][-1], initial_relations, snapshot, *extras
+            )
+            trails[0].append(entities)
+            trails[1].append(relations)
+        return trails
+
+    def _windows(self, history: History) -> Windows:
+        return history.index(Windows, self.settings.window, self.settings.rcu)
+
+    def _elapsed(self, time: Tensor) -> Tensor:
+        return (time - self.origin) / self.unit
+
+    def train(self, mode: bool = True) -> Self:
+        """Sets the mode. A captured step changes weights unseen, so any training outdates kept states."""
+        if mode or self.training:
+            self._training_spell = object()
+        return super().train(mode)
+
+    def states(self, time: int, history: History) -> tuple[Tensor, Tensor]:
+        """The entity and relation states from which step ``time`` is forecast.
+
+        The last result is kept while the model predicts, so further queries on that window only decode.
+        """
+        windows = self._windows(history)
+        predicts = not (
+            self.training or torch.is_grad_enabled() or torch.is_autocast_enabled(history.device.type)
+        )
+        memo = history.index(_memo) if predicts else {}
+        versions = [(weight.data_ptr(), weight._version) for weight in self.parameters()]
+        key = self._training_spell, versions, repr(self.settings), windows.position(time)
+        if memo.get("key") != key:
+            entities, relations = self.evolve(windows.before(time))
+            memo.update(key=key, states=(entities[-1], relations[-1]))
+        return memo["states"]
+
+    def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
+        """The log-probabilities ``[queries, entities]`` of queries that share their time."""
+        earlier = (
+            history.index(EarlierAnswers).mask(subject, relation, time)
+            if self.settings.history_weight
+            else None
+        )
+        states = self.states(int(time[0]), history)
+        return self.heads.score(*states, subject, relation, self._elapsed(time[0]), earlier)
+
+    def batches(self, history: History) -> Sequence[Batch]:
+        """Whole snapshots in a random order, cut only if they exceed the batch size."""
+        batches = super().batches(history)
+        if history.device.type not in self.padded_on:
+            return batches
+        return PaddedBatches(batches, aligned(max(len(batch.time) for batch in batches), 8))
+
+    def loss(self, batch: Batch, history: History) -> Tensor:
+        """The cross-entropy of the objects, with that of the relations and the angle term if they are on."""
+        settings, query = self.settings, (batch.subject, batch.relation, batch.time)
+        answers = history.index(EarlierAnswers) if settings.history_weight else None
+        if history.device.type in self.padded_on:
+            windows = history.index(PaddedWindows, settings.window, settings.rcu)
+            entities, relations = self.evolve(windows.before(batch.time[:1].contiguous()), padded=True)
+            earlier = None if answers is None else answers.padded_mask(*query, len(entities[0]))
+            mask = batch.entry >= 0
+        else:
+            entities, relations = self.evolve(self._windows(history).before(int(batch.time[0])))
+            earlier, mask = None if answers is None else answers.mask(*query), None
+        triples, time = torch.stack(batch[:3]), self._elapsed(batch.time[0])
+        loss = self.heads(entities[-1], relations[-1], triples, time, earlier, mask)
+        for step, state in enumerate(entities[1:] if settings.angle else (), 1):
+            least = math.cos(math.radians(min(settings.angle * step, 180)))
+            loss = loss + 0.5 * (least - (entities[0] * state).sum(1)[: self.num_entities]).relu().sum()
+        return loss
+
+    def compile_parts(self, device: torch.device) -> None:
+        """Compiles the cell and the heads, or without padding the one part whose shapes are fixed."""
+        for part in (self.cell, self.heads) if device.type in self.padded_on else (self.cell.entity_update,):
+            part.compile(dynamic=False)
+
+    @torch.no_grad()
+    def periodic_choices(self, time: int, history: History) -> dict[str, PeriodicChoice]:
+        """The snapshots that PCU draws on for step ``time``, under ``"entities"`` and ``"relations"``.
+
+        A unit that does not act has no key. Call it in evaluation mode.
+        """
+        windows, choices = self._windows(history), {}
+        first = windows.position(time) - self.settings.window
+        trails = self.evolve(windows.before(time))
+        for name, trail, on in zip(("entities", "relations"), trails, self._periodic, strict=True):
+            if on:
+                position, weight = self.pcu.choose(torch.stack(trail[1:-1]))
+                real = position + first >= 0
+                steps = [windows.steps[first + offset] for offset in position[real].tolist()]
+                choices[name] = PeriodicChoice(steps, weight[real].tolist())
+        return choices
+
+    @torch.no_grad()
+    def embeddings(self, history: History) -> dict[str, Tensor]:
+        """The initial states. :meth:`states` gives the evolved ones."""
+        return {"entities": self.entities(), "relations": self.relations.detach()}

@@ -1,0 +1,60 @@
+"""Initial entity states from the words of names."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import Parameter, functional
+
+from tgkg.data.vocabulary import words_of
+
+OUTSIDE, INSIDE, PLAIN = range(3)  # a word's place: before brackets, in them, or in a name without any
+
+
+def word_links(names: Sequence[str], unit: str) -> Tensor:
+    """``[3, links]``: an entity, a place and a word, for each word of each name.
+
+    With phrases for a ``unit``, "Police (South Africa)" has two words, and shares one with "South Africa".
+    """
+    ids: dict[str, int] = {}
+    links = []
+    for entity, name in enumerate(names):
+        outside, bracket, inside = name.partition("(")
+        for place, text in ((OUTSIDE, outside), (INSIDE, inside)) if bracket else ((PLAIN, name),):
+            words = words_of(text)
+            for word in [" ".join(words)] if words and unit == "phrase" else words:
+                links.append((entity, place, ids.setdefault(word, len(ids))))
+    return torch.tensor(links, dtype=torch.long).view(-1, 3).T
+
+
+class InitialEntities(torch.nn.Module):
+    """Unit-norm states: an entity's own vector, plus the mean of its words' vectors if there are words.
+
+    Args:
+        num_entities: The number of entities.
+        dim: The width.
+        num_words: The number of distinct words.
+        num_links: The columns of :func:`word_links`, which the caller copies into ``links``.
+    """
+
+    links: Tensor
+
+    def __init__(self, num_entities: int, dim: int, num_words: int, num_links: int) -> None:
+        super().__init__()
+        self.own = Parameter(torch.randn(num_entities, dim))
+        self.words = Parameter(torch.randn(num_words, dim) * 0.02) if num_words else None
+        if num_words:
+            self.places = Parameter(torch.ones(3, dim))
+            self.register_buffer("links", torch.zeros(3, num_links, dtype=torch.long))
+
+    def forward(self) -> Tensor:
+        """``[entities, dim]``."""
+        if self.words is None:
+            return functional.normalize(self.own)
+        entity, place, word = self.links
+        count = self.own.new_zeros(len(self.own)).index_add_(0, entity, self.own.new_ones(len(entity)))
+        table = (self.words[:, None] * self.places).flatten(0, 1)
+        vectors = table.index_select(0, word * len(self.places) + place)
+        means = vectors / count.index_select(0, entity)[:, None]
+        # Scaled here, not at the start: Adam then moves the own vector slowly, and the words lead.
+        return functional.normalize((0.005 * self.own).index_add_(0, entity, means))

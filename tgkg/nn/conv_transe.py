@@ -1,0 +1,58 @@
+"""The convolutional decoder."""
+
+import torch
+from torch import Tensor
+from torch.nn import Parameter, functional
+
+from tgkg.nn.masked_batch_norm import MaskedBatchNorm
+
+
+class ConvTransE(torch.nn.Module):
+    """Scores candidates against a stack of vectors, such as a subject's and a relation's.
+
+    Kernels slide along the stack, a linear layer turns their maps into one vector, and a candidate's
+    score is its dot product with that vector.
+
+    Args:
+        channels: The width of all vectors.
+        rows: The vectors in a stack.
+        kernels: The number of kernels.
+        kernel_size: Their width.
+        dropout: The rate on the stack, the maps and the result.
+    """
+
+    def __init__(
+        self, channels: int, rows: int = 2, kernels: int = 50, kernel_size: int = 3, dropout: float = 0.2
+    ) -> None:
+        super().__init__()
+        self.kernel = Parameter(torch.empty(kernels, rows, kernel_size))
+        self.lin = torch.nn.Linear(kernels * channels, channels)
+        self.stack_norm, self.map_norm, self.out_norm = map(MaskedBatchNorm, (rows, kernels, channels))
+        self.dropout = torch.nn.Dropout(dropout)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draws all weights anew."""
+        bound = self.kernel[0].numel() ** -0.5
+        torch.nn.init.uniform_(self.kernel, -bound, bound)
+        for part in (self.lin, self.stack_norm, self.map_norm, self.out_norm):
+            part.reset_parameters()
+
+    def convolve(self, stack: Tensor) -> Tensor:
+        """``conv1d`` with "same" padding, as a matrix product: cuDNN is slow for so few input channels."""
+        size, width = self.kernel.size(2), stack.size(2)
+        padded = functional.pad(stack, ((size - 1) // 2, size // 2))
+        patches = torch.stack([padded[:, :, shift : shift + width] for shift in range(size)], 2)
+        return torch.bmm(self.kernel.flatten(1).expand(len(stack), -1, -1), patches.flatten(1, 2))
+
+    def forward(self, stack: Tensor, candidates: Tensor, mask: Tensor | None = None) -> Tensor:
+        """The scores ``[queries, candidates]``, in the weights' precision.
+
+        Args:
+            stack: ``[queries, rows, channels]``.
+            candidates: ``[candidates, channels]``.
+            mask: False for the queries that are padding, which batch normalisation then leaves out.
+        """
+        maps = self.map_norm(self.convolve(self.dropout(self.stack_norm(stack, mask))), mask).relu()
+        query = self.out_norm(self.dropout(self.lin(self.dropout(maps).flatten(1))), mask).relu()
+        return functional.linear(query, candidates).to(self.kernel.dtype)
