@@ -1,54 +1,60 @@
 """Finds out what kind of source a user named, and loads it."""
 
+import inspect
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
+from tgkg.data.dataset import TASKS, TemporalDataset
+from tgkg.datasets.benchmarks import benchmarks, find_benchmark
+from tgkg.datasets.folders import read_folder, split_files
+from tgkg.errors import InputError, require_choice, unknown
+from tgkg.io.files import Source
+from tgkg.io.layout import option_of
+from tgkg.io.reader import read_table
 
-from tgkg.data.calendar import UNKNOWN, Calendar
-from tgkg.data.dataset import TemporalDataset
-from tgkg.data.facts import SPLITS, Facts
-from tgkg.data.vocabulary import Vocabulary
-from tgkg.datasets.benchmarks import find_benchmark
-
-
-def _read(path: Path) -> pd.DataFrame:
-    return pd.read_csv(path, sep="\t", header=None, dtype=str, quoting=3, keep_default_na=False)
+_SAMPLE = "baseball"
 
 
-def _years(cells: pd.Series) -> np.ndarray:
-    years = cells.str.extract(r"^(-?[\d#]+)")[0]
-    return np.where(years == "####", UNKNOWN, years.str.replace("#", "0").astype(np.int64))
+def _load_named(name: str, task: str | None, options: dict[str, Any]) -> TemporalDataset | None:
+    benchmark = find_benchmark(name, task)
+    if benchmark is None and name.casefold() != _SAMPLE:
+        return None
+    if needless := [option_of(option) for option in options if option not in ("step", "as_of")]:
+        raise InputError(f"{name} is built in, so it takes no {', '.join(needless)}.")
+    if benchmark is not None:
+        data = read_folder(benchmark.fetch(), benchmark.task, **options)
+        return replace(data, name=benchmark.name)
+    table = Path(__file__).with_name(_SAMPLE) / f"{_SAMPLE}.csv.gz"
+    return replace(read_table(table, task=task or "forecast", **options), name=_SAMPLE)
 
 
-def load_dataset(*sources: Any, task: str | None = None, **reader_options: Any) -> TemporalDataset:
-    """Loads a benchmark or the bundled sample."""
-    benchmark, split = find_benchmark(str(sources[0]), task), None
-    if benchmark is None:
-        table = pd.read_csv(Path(__file__).parent / "baseball/baseball.csv.gz", dtype=str)
-        table.columns = range(4)
-    else:
-        folder, task = benchmark.fetch(), benchmark.task
-        parts = [_read(folder / f"{name}.txt") for name in SPLITS]
-        table, split = pd.concat(parts), np.repeat(np.arange(3, dtype=np.int8), [len(p) for p in parts])
-    if benchmark and "entity2id.txt" in benchmark.files:
-        ids = [_read(folder / f"{kind}2id.txt").astype({1: int}) for kind in ("entity", "relation")]
-        entities, relations = (part.sort_values(1)[0] for part in ids)
-        s, r, o = (table[column].str.strip().astype(np.int64).to_numpy().copy() for column in range(3))
-    else:
-        codes, entities = pd.factorize(pd.concat([table[0], table[2]]), sort=True)
-        (s, o), (r, relations) = np.split(codes, 2), pd.factorize(table[1], sort=True)
-    calendar = Calendar()
-    if "#" in "".join(table[3].iloc[:50]):
-        period = pd.factorize(table[3] + "/" + table[4], sort=True)[0]
-        partial = (table[3].str.match(r"-?\d+#") | table[4].str.match(r"-?\d+#")).to_numpy().copy()
-        facts = Facts(s, r, o, _years(table[3]), _years(table[4]), split, period, partial)
-    elif "-" in table[3].iloc[0]:
-        facts = Facts(s, r, o, table[3].to_numpy().astype("M8[s]").astype(np.int64), split=split)
-        calendar = Calendar.fit(facts.time, True)
-    else:
-        facts = Facts(s, r, o, table[3].str.strip().astype(np.int64).to_numpy().copy(), split=split)
-    data = TemporalDataset(facts, Vocabulary(entities), Vocabulary(relations), calendar, task or "forecast")
-    return replace(data, name=benchmark.name if benchmark else "baseball")
+def load_dataset(*sources: Source, task: str | None = None, **reader_options: Any) -> TemporalDataset:
+    """Loads a benchmark, the bundled sample, a folder of splits, or tables.
+
+    Args:
+        *sources: A benchmark's name in any case, ``"baseball"``, a folder with train, valid and test files,
+            or what :func:`~tgkg.read_table` reads. A file or such a folder wins over a built-in name.
+        task: ``"forecast"`` or ``"complete"``. By default to forecast, unless the given splits do not allow it.
+        **reader_options: The options of :func:`~tgkg.read_table`.
+    """
+    if task is not None:
+        require_choice("task", task, TASKS)
+    options = {name: value for name, value in reader_options.items() if value is not None}
+    for name in options:
+        require_choice("option", name, list(inspect.signature(read_table).parameters)[1:])
+    listed = [
+        part for source in sources for part in (source if isinstance(source, list | tuple) else [source])
+    ]
+    if len(listed) == 1 and isinstance(listed[0], str | os.PathLike):
+        name = os.fspath(listed[0])
+        path = os.path.expanduser(name)  # noqa: PTH111 (os.path does not raise on an impossible name)
+        if os.path.isdir(path) and split_files(Path(path))["train"]:  # noqa: PTH112
+            return read_folder(Path(path), task, **options)
+        if not os.path.isfile(path) and (data := _load_named(name, task, options)):  # noqa: PTH113
+            return data
+        if not os.path.exists(path) and not set(name) & set("./\\*?"):  # noqa: PTH110
+            known = dict.fromkeys([_SAMPLE, *(benchmark.name for benchmark in benchmarks())])
+            raise unknown("file or data set", name, known)
+    return read_table(listed, task=task or "forecast", **options)

@@ -1,0 +1,125 @@
+"""Folders with train, valid and test files, as RE-GCN, RE-Net, tkbc and HyTE lay them out."""
+
+import logging
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tgkg.data import splits
+from tgkg.data.dataset import TemporalDataset
+from tgkg.data.facts import SPLITS, TEST, TRAIN, VALID, Facts
+from tgkg.datasets.ids import folder_ids
+from tgkg.errors import InputError
+from tgkg.io.files import FileOptions
+from tgkg.io.header import find_body
+from tgkg.io.layout import ROLES, Choices, Layout, find_layout
+from tgkg.io.moments import read_timing
+from tgkg.io.presets import Preset, preset_named
+from tgkg.io.reader import with_as_of
+from tgkg.io.rows import Rows, read_columns
+from tgkg.io.table import Column, Table
+
+logger = logging.getLogger(__name__)
+
+_STEMS = {"train": "train(ing)?", "valid": "valid(ation)?|val|dev", "test": "test(ing)?"}
+_SUFFIX = r"(\.(txt|csv|tsv|tab|parquet|jsonl?|xlsx))?(\.(gz|zip|bz2|xz))?"
+_SINCE, _UNTIL = ([f"<occurs{word}>", f"occurs{word}"] for word in ("Since", "Until"))
+
+
+def split_files(folder: Path) -> dict[str, list[Path]]:
+    """The files in ``folder`` that are named after each split."""
+    files = sorted(path for path in folder.glob("*") if path.is_file())
+    return {
+        split: [path for path in files if re.fullmatch(f"({stem}){_SUFFIX}", path.name, re.I)]
+        for split, stem in _STEMS.items()
+    }
+
+
+def _has_markers(table: Table) -> bool:
+    return any(len(cells) > 3 and cells[3] in _SINCE + _UNTIL for _, cells in table.head)
+
+
+def _add_marked(rows: Rows, table: Table) -> None:
+    """Reads tkbc's YAGO15k, where a fact has no time, or a since or until marker and one date."""
+    places: dict[str, int | str] = {
+        "subject": 0,
+        "relation": 1,
+        "object": 2,
+        "time": 4,
+        "end": 4,
+        "marker": 3,
+    }
+    layout = Layout(table, replace(find_body(table, (), header=False), width=5), Preset(), places)
+    columns = read_columns(layout, exact=True, ragged=True)
+    marker, size = columns.pop("marker"), len(columns["time"])
+    dates = Column.concatenate([Column.constant("", 1), columns["time"]])
+    for role, words in (("time", _SINCE), ("end", _UNTIL)):
+        codes = np.where(marker.rows_with(words), dates.codes[1:], 0)
+        columns[role] = Column(codes, dates.values).select(np.ones(size, bool))
+    rows.add(layout, columns, keep_timeless=True)
+
+
+def _with_valid(data: TemporalDataset, split: np.ndarray) -> np.ndarray:
+    """Takes a tenth of train for validation: its last snapshots for forecasting, and random facts otherwise."""
+    train, split = np.flatnonzero(split == TRAIN), split.copy()
+    facts = data.stepped[train]
+    parts = splits.by_time(facts.time) if data.task == "forecast" else splits.at_random(facts)
+    split[train[parts == TEST]] = VALID
+    logger.warning("There is no valid file, so %s facts of train are used for it.", (parts == TEST).sum())
+    return split
+
+
+def read_folder(folder: Path, task: str | None, as_of: Any = None, **options: Any) -> TemporalDataset:
+    """Reads a folder's splits as they are, repeated rows included. ``options`` are those of the table reader."""
+    files = split_files(folder)
+    for name, paths in files.items():
+        if len(paths) > 1:
+            raise InputError(f"{folder} has both {paths[0].name} and {paths[1].name}. Keep one {name} file.")
+    if not files["test"]:
+        raise InputError(
+            f"{folder} has no test file. Add one, or give {files['train'][0]} as a table to have it split."
+        )
+    opening = FileOptions(options.get("encoding"), options.get("separator"), options.get("sheet"))
+    tables = [(part, table) for part, name in enumerate(SPLITS) for table in opening.tables(files[name])]
+    choices: Choices = {
+        role: choice for role, choice in options.items() if role.removesuffix("_label") in (*ROLES, "end")
+    }
+    preset = preset_named(options["format"]) if "format" in options else None
+    marked = any(_has_markers(table) for _, table in tables)
+    rows, parts = Rows(), []
+    for part, table in tables:
+        if marked and table.head:
+            _add_marked(rows, table)
+        elif layout := find_layout(table, choices, preset, options.get("header")):
+            rows.add(
+                layout,
+                read_columns(layout, exact=layout.body.names is None),
+                keep_timeless="end" in layout.places,
+            )
+            if layout.body.names is None:  # a small valid or test file must not be judged anew
+                choices = {
+                    role: place for role, place in layout.places.items() if isinstance(place, int)
+                } | choices
+        else:
+            continue
+        parts.append(part)
+    rows.require_facts(str(folder))
+
+    timing = read_timing(rows, options.get("date_format"), options.get("step"))
+    entities, (subjects, objects) = folder_ids(folder, rows, "entity", "subject", "object")
+    relations, (relation_ids,) = folder_ids(folder, rows, "relation", "relation")
+    split = np.repeat(np.array(parts, np.int8), rows.sizes)
+    facts = Facts(subjects, relation_ids, objects, split=split, **timing.columns)
+    if task is None:
+        in_order = facts.end is None and splits.follow_in_time(timing.calendar.steps(facts.time), split)
+        task = "forecast" if in_order else "complete"
+    reader = options | ({"date_format": timing.date_format} if timing.date_format else {})
+    data = TemporalDataset(
+        facts, entities, relations, timing.calendar, task, dropped=dict(rows.dropped), reader=reader
+    )
+    if not files["valid"]:
+        data = replace(data, facts=replace(facts, split=_with_valid(data, split)))
+    return with_as_of(data, as_of)

@@ -1,0 +1,192 @@
+"""Text tables. Arrow reads the columns; the csv module reads odd rows and finds line numbers."""
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from tgkg import limits
+from tgkg.errors import InputError
+from tgkg.io.table import HEAD_ROWS, Column, Row, Table, texts
+from tgkg.io.text import CountedLines, decoded_start
+
+_SEPARATORS = "\t;|,"  # a tie goes to the one least likely to be part of a cell
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+
+csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE_BYTES))
+
+
+def _records(lines: Iterable[str], separator: str, quoted: bool, strict: bool = False) -> Any:
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    return csv.reader(lines, delimiter=separator, quoting=quoting, strict=strict, skipinitialspace=quoted)
+
+
+def _find_separator(lines: list[str]) -> str:
+    def rows_split(separator: str) -> tuple[int, int]:
+        widths = [len(next(_records([line], separator, separator != "\t"), [])) for line in lines]
+        return sum(width > 2 for width in widths), sum(width > 1 for width in widths)
+
+    best = max(_SEPARATORS, key=rows_split)
+    return " " if not any(rows_split(best)) and rows_split(" ")[0] == len(lines) > 1 else best
+
+
+def _tabs_are_quoted(text: str) -> bool:
+    """Names in tab-separated files may hold bare quotes. Quotes count only if the file clearly uses them."""
+    lines = io.StringIO(text, newline="").readlines()[:-1] or [text]
+    with_quotes = sum(line.startswith('"') or '\t"' in line for line in lines)
+    if not with_quotes:
+        return False
+    try:
+        records = list(_records(io.StringIO(text, newline=""), "\t", quoted=True, strict=True))
+    except csv.Error:
+        return False
+    return 2 * with_quotes > len(lines) or any(re.search("[\t\r\n]", "".join(cells)) for cells in records)
+
+
+class DelimitedTable(Table):
+    """A CSV or TSV file, or one like them."""
+
+    row_word = "line"
+
+    def __init__(
+        self, name: str, opener: Callable[[], IO[bytes]], encoding: str | None, separator: str | None
+    ) -> None:
+        self.name, self._open = name, opener
+        text, self.encoding = decoded_start(name, opener, encoding)
+        if separator is None:
+            lines = (line for line in io.StringIO(text, newline="") if line.strip())
+            separator = _find_separator(list(itertools.islice(lines, HEAD_ROWS)))
+        self.separator = _SEPARATOR_NAMES.get(separator.lower(), separator)
+        if len(self.separator.encode()) != 1 or self.separator in '"\r\n':
+            raise InputError(f"--separator takes one plain character or 'tab', not {separator!r}.")
+        self.quoted = self.separator != "\t" or _tabs_are_quoted(text)
+
+    def _unquote(self, cell: str) -> str:
+        """Removes quotes that parsing left: after a space, or round a cell that a spreadsheet had to quote."""
+        match = _QUOTED.fullmatch(cell.strip(" "))
+        if match and (cell[0] == " " if self.quoted else "," in cell or '""' in cell):
+            return match[1].replace('""', '"')
+        return cell
+
+    @contextmanager
+    def _reader(self, strict: bool = False) -> Iterator[Any]:
+        with io.TextIOWrapper(self._open(), self.encoding, errors="replace", newline="") as lines:
+            first = lines.readline().lstrip("\ufeff")
+            yield _records(itertools.chain([first], lines), self.separator, self.quoted, strict)
+
+    def _unclosed_quote(self, number: int) -> InputError:
+        return InputError(
+            f"{self.place(number)}: a quote opens a cell and is not closed. Close or remove it. "
+            'A quote inside a quoted cell is written "".'
+        )
+
+    def rows(self) -> Iterator[Row]:
+        with self._reader() as reader:
+            number = 1
+            try:
+                for cells in reader:
+                    yield Row(number, [self._unquote(cell) if '"' in cell else cell for cell in cells])
+                    number = reader.line_num + 1
+            except csv.Error as error:
+                raise self._unclosed_quote(number) from error
+
+    def require_closed_quotes(self) -> None:
+        """Refuses a stray quote that swallows the following lines."""
+        with self._reader(strict=True) as reader:
+            while True:
+                number = reader.line_num + 1
+                try:
+                    next(reader)
+                except StopIteration:
+                    return
+                except csv.Error as error:
+                    if reader.line_num > number:
+                        raise self._unclosed_quote(number) from error
+
+    def _require_widths(self, start: int, needed: int, width: int) -> None:
+        """Names the first row that is too short or too long."""
+        for number, cells in self.rows():
+            if number < start or _is_blank_or_comment(cells):
+                continue
+            if len(cells) < needed:
+                raise InputError(
+                    f"{self.place(number)}: the row has {len(cells)} of the {needed} cells that are needed: "
+                    f"{self.separator.join(cells)[:80]!r}. Complete or remove it."
+                )
+            if "".join(cells[width:]).strip():
+                raise InputError(
+                    f"{self.place(number)}: the row has {len(cells)} cells, but the table has {width} columns. "
+                    f"Put quotes round a cell that holds {self.separator!r}, or check --separator."
+                )
+
+    def _read_even_rows(self, positions: list[int], start: int, width: int) -> tuple[pa.Table, list[str]]:
+        """The rows of ``width`` cells, and the text of the others."""
+        names, uneven = [str(position) for position in range(width)], []
+        wanted = [names[position] for position in positions]
+
+        def set_aside(row: Any) -> str:
+            uneven.append(row.text)
+            return "skip"
+
+        with self._open() as stream:
+            lines = CountedLines(self.name, stream)
+            try:
+                table = pyarrow.csv.read_csv(
+                    lines,
+                    pyarrow.csv.ReadOptions(column_names=names, skip_rows=start - 1, encoding=self.encoding),
+                    pyarrow.csv.ParseOptions(
+                        delimiter=self.separator,
+                        quote_char='"' if self.quoted else False,
+                        newlines_in_values=self.quoted,
+                        ignore_empty_lines=False,
+                        invalid_row_handler=set_aside,
+                    ),
+                    pyarrow.csv.ConvertOptions(
+                        include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
+                    ),
+                )
+            except (pa.ArrowInvalid, UnicodeError) as error:
+                self.require_closed_quotes()
+                raise InputError(
+                    f"Cannot read {self.name} as {self.encoding} text: {error}. "
+                    "Name its encoding, such as --encoding cp1252."
+                ) from error
+        if self.quoted and lines.count != start - 1 + len(table) + len(uneven):
+            self.require_closed_quotes()
+        return table, uneven
+
+    def columns(self, positions: Sequence[int], start: int, width: int, ragged: bool) -> list[Column]:
+        needed = 0 if ragged else max(positions) + 1
+        widths = Counter(len(cells) for number, cells in self.head if number >= start)
+        usual = max(widths.most_common(1)[0][0], max(positions) + 1)
+        surplus = list(range(width, usual))  # what a separator at the end of each line leaves
+        table, uneven = self._read_even_rows([*positions, *surplus], start, usual)
+        columns = [Column.of(column) for column in table.columns]
+        odd_cells: list[list[str]] = [[] for _ in positions]
+        misfit = any("".join(column.values.to_pylist()).strip() for column in columns[len(positions) :])
+        for line in uneven:
+            cells = next(_records(io.StringIO(line, newline=""), self.separator, self.quoted), [])
+            if not _is_blank_or_comment(cells):
+                misfit = misfit or len(cells) < needed or bool("".join(cells[width:]).strip())
+                for collected, position in zip(odd_cells, positions, strict=True):
+                    collected.append(cells[position] if position < len(cells) else "")
+        if misfit:
+            self._require_widths(start, needed, width)
+        columns = [
+            Column.concatenate([column, Column.of(texts(odd))]) if odd else column
+            for column, odd in zip(columns, odd_cells, strict=False)
+        ]
+        return [column.rewritten(self._unquote, pc.ends_with(column.values, '"')) for column in columns]
+
+
+def _is_blank_or_comment(cells: list[str]) -> bool:
+    return not "".join(cells).strip(" \t\r\n\x1a\xa0") or cells[0].startswith("# ")

@@ -1,0 +1,199 @@
+"""Opens paths, archives and DataFrames as tables. A file's first bytes tell its kind."""
+
+import bz2
+import glob
+import gzip
+import io
+import json
+import lzma
+import os
+import re
+import warnings
+import weakref
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, TypeAlias
+
+import pandas as pd
+import pyarrow as pa
+
+from tgkg.errors import InputError, unknown
+from tgkg.io.dates import looks_like_time
+from tgkg.io.delimited import DelimitedTable
+from tgkg.io.frames import FrameTable
+from tgkg.io.table import Table
+from tgkg.io.text import encoding_of
+
+Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
+_Opener = Callable[[], IO[bytes]]
+
+_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
+_NOT_A_TABLE = re.compile(
+    r"^(\.|readme|licen[cs]e|codebook|thumbs\.db)|\.(md|pdf|html?|docx?|xml|png)$", re.I
+)
+_JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
+_DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException)
+_MAX_NESTING = 3
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turns the failure to read a file into a message."""
+    try:
+        yield
+    except _DAMAGE as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read {name}: {reason}. Check that it is whole and readable.") from error
+
+
+def _json_table(name: str, text: str) -> Table:
+    """Reads one record a line, a list of records, or an object that holds one such list."""
+    decode, skip = json.JSONDecoder().raw_decode, re.compile(r"[\s\ufeff]*").match
+    records: list[Any] = []
+    position = 0
+    try:
+        while (position := skip(text, position).end()) < len(text):  # type: ignore[union-attr]
+            value, position = decode(text, position)
+            records.extend(value if isinstance(value, list) else [value])
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not valid JSON: {error}. Repair or remove that line.") from error
+    if not all(isinstance(record, dict) for record in records):
+        raise InputError(f"{name} must hold JSON objects, one for each fact.")
+    if len(records) == 1:
+        lists = [value for value in records[0].values() if isinstance(value, list) and value]
+        lists = [values for values in lists if all(isinstance(value, dict) for value in values)]
+        records = lists[0] if len(lists) == 1 else records
+    if records and any(isinstance(value, dict) for value in records[0].values()):
+        return FrameTable(name, pd.json_normalize(records))
+    return FrameTable(name, pd.DataFrame(records, dtype=object))
+
+
+def _excel_table(name: str, stream: IO[bytes], sheet: str | int | None) -> Table:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
+            frames = pd.read_excel(
+                stream, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+            )
+    except (ValueError, KeyError, SyntaxError) as error:
+        raise InputError(f"Cannot read the workbook {name}: {error}. Save it again, or as CSV.") from error
+    sheets = {title: FrameTable(f"{name}, sheet {title}", frame) for title, frame in frames.items()}
+    if sheet is not None:
+        by_position = {str(position): table for position, table in enumerate(sheets.values())}
+        if (table := (by_position | sheets).get(str(sheet))) is None:
+            raise unknown(f"--sheet of {name}", str(sheet), sheets)
+        return table
+    candidates = [title for title, table in sheets.items() if table.head] or list(sheets)[:1]
+    with_facts = [
+        title
+        for title in candidates
+        if any(
+            sum(map(bool, cells)) > 2 and any(map(looks_like_time, cells)) for _, cells in sheets[title].head
+        )
+    ]
+    if len(candidates := with_facts or candidates) > 1:
+        raise InputError(f"{name} has several sheets: {', '.join(candidates)}. Choose one with --sheet.")
+    return sheets[candidates[0]]
+
+
+def _paths(source: "str | os.PathLike[str]") -> list[Path]:
+    path = Path(source).expanduser()
+    if os.path.isdir(path):  # noqa: PTH112 (Path raises on a name that is too long)
+        raise InputError(f"{path} is a folder. Name the table files in it, as in {path / '*.csv'}.")
+    if os.path.exists(path):  # noqa: PTH110
+        return [path]
+    if matches := sorted(glob.glob(str(path))):  # noqa: PTH207
+        return [Path(match) for match in matches]
+    raise InputError(f"There is no file {source}. Check the path.")
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """How files are opened. Each option is worked out from the file if it is ``None``."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | int | None = None
+
+    def tables(self, sources: "Source | Sequence[Source]") -> Iterator[Table]:
+        """The tables in ``sources``, one by one."""
+        for source in sources if isinstance(sources, list | tuple) else [sources]:
+            if isinstance(source, pd.DataFrame):
+                yield FrameTable("the DataFrame", source, first_number=0)
+                continue
+            if not isinstance(source, str | os.PathLike):
+                raise InputError(f"Cannot read a {type(source).__name__}. Give paths or a pandas DataFrame.")
+            for path in _paths(source):
+                with reading(str(path)):
+                    # A pipe can be read only once.
+                    opener = (
+                        partial(path.open, "rb") if path.is_file() else partial(io.BytesIO, path.read_bytes())
+                    )
+                    yield from self._open(str(path), opener)
+
+    def _open(self, name: str, opener: _Opener, depth: int = 0) -> Iterator[Table]:
+        with opener() as stream:
+            start = stream.read(512)
+        if depth > _MAX_NESTING or start[257:262] == b"ustar":
+            raise InputError(f"{name} is a tar file, or an archive of archives. Unpack it first.")
+        if codec := next((codec for magic, codec in _COMPRESSIONS.items() if start.startswith(magic)), None):
+            yield from self._open(name, partial(_decompressed, codec, opener), depth + 1)
+        elif start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            yield from self._open_zip(name, opener, depth)
+        elif start.startswith(b"\xd0\xcf\x11\xe0"):
+            raise InputError(f"{name} is an old or encrypted Excel file. Save it as .xlsx or CSV.")
+        elif start.startswith(b"PAR1\x15"):
+            import pyarrow.parquet
+
+            with opener() as stream:
+                table = pyarrow.parquet.ParquetFile(pa.BufferReader(stream.read())).read()
+            yield FrameTable(name, table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True))
+        elif _JSON_START.match(start) or re.search(r"\.(json|jsonl|ndjson)(\.\w+)?$", name, re.I):
+            with opener() as stream:
+                content = stream.read()
+            try:
+                text = content.decode(encoding_of(name, content, self.encoding))
+            except UnicodeError as error:
+                raise InputError(f"Cannot read {name}: {error}. Check --encoding.") from error
+            yield _json_table(name, text)
+        else:
+            yield DelimitedTable(name, opener, self.encoding, self.separator)
+
+    def _open_zip(self, name: str, opener: _Opener, depth: int) -> Iterator[Table]:
+        with opener() as stream, zipfile.ZipFile(stream) as archive:
+            if "xl/workbook.xml" in archive.namelist():
+                yield _excel_table(name, stream, self.sheet)
+                return
+            members = [member for member in archive.infolist() if not member.is_dir()]
+        members = [
+            member for member in members if not _NOT_A_TABLE.search(PurePosixPath(member.filename).name)
+        ]
+        if not members or any(member.flag_bits & 1 or member.filename == "mimetype" for member in members):
+            raise InputError(
+                f"{name} holds no table that can be read. Unpack it, or save it as CSV or .xlsx."
+            )
+        for member in members:
+            yield from self._open(f"{name}/{member.filename}", partial(_member, opener, member), depth + 1)
+
+
+def _closing_also(inner: Any, outer: IO[bytes]) -> IO[bytes]:
+    """``inner``, made to close the stream that it reads from."""
+    weakref.finalize(inner, outer.close)
+    return inner
+
+
+def _decompressed(codec: Any, opener: _Opener) -> IO[bytes]:
+    stream = opener()
+    return _closing_also(codec.open(stream), stream)
+
+
+def _member(opener: _Opener, member: zipfile.ZipInfo) -> IO[bytes]:
+    stream = opener()
+    try:
+        return _closing_also(zipfile.ZipFile(stream).open(member), stream)
+    except NotImplementedError as error:
+        raise zipfile.BadZipFile(f"{error}, so unpack it first") from error

@@ -1,0 +1,104 @@
+"""Finds a table's header and its first row of data."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from tgkg.io.dates import looks_like_time
+from tgkg.io.table import Row, Table
+
+
+def plain(name: str) -> str:
+    """A column's name without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+@dataclass(frozen=True)
+class Body:
+    """The part of a table that holds data.
+
+    Args:
+        names: The header, if there is one.
+        sample: The first rows of data.
+        width: The number of columns.
+    """
+
+    names: list[str] | None
+    sample: list[Row]
+    width: int
+
+    def cells(self, position: int) -> list[str]:
+        """The filled cells of one column of the sample."""
+        return [cells[position] for _, cells in self.sample if position < len(cells) and cells[position]]
+
+    def holds_times(self, position: int) -> bool:
+        """Whether most of the sample's cells in a column look like times."""
+        cells = self.cells(position)
+        return 2 * sum(map(looks_like_time, cells)) > len(cells)
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row.cells))
+
+
+def _has_time(row: Row) -> bool:
+    return any(map(looks_like_time, row.cells))
+
+
+def _headless(rows: list[Row]) -> Body:
+    """The widest of the usual rows sets the width, so that optional last cells are allowed."""
+    widths = Counter(len(row.cells) for row in rows)
+    return Body(
+        None,
+        rows,
+        max(
+            (width for width, count in widths.items() if 5 * count >= len(rows)),
+            default=max(widths, default=0),
+        ),
+    )
+
+
+def find_body(table: Table, expected: Collection[str], header: bool | None, least_names: int = 2) -> Body:
+    """Tells titles, header and data apart.
+
+    Args:
+        table: The table.
+        expected: Names that a header is likely to have, as :func:`plain` gives them.
+        header: Whether there is a header, or ``None`` to judge by the cells.
+        least_names: How many of the ``expected`` names mark a row as the header.
+    """
+    rows = table.head
+    if table.header is not None:
+        return Body(table.header, rows, len(table.header))
+    if not rows:
+        return Body(None, [], 0)
+
+    def known_names(row: Row) -> int:
+        count = len({plain(cell) for cell in row.cells}.intersection(expected))
+        return count if count > 3 or not _has_time(row) else 0
+
+    usual = Counter(map(_filled, rows)).most_common(1)[0][0]
+    first = max(rows, key=known_names)
+    if header is False or known_names(first) < least_names:
+        # A title fills fewer cells than a header does. A row of data that is mostly empty still has its time.
+        first = next(
+            row
+            for row in rows
+            if row is rows[-1]
+            or (not row.cells[0].startswith("# ") and _filled(row) >= min(usual, 2 if _has_time(row) else 3))
+        )
+        rest = _headless(rows[rows.index(first) + 1 :])
+        above_times = [cell for position, cell in enumerate(first.cells) if rest.holds_times(position)]
+        is_data = _has_time(first) and known_names(first) == 0
+        if header is False or (header is None and (is_data or (above_times and not any(above_times)))):
+            return _headless(rows[rows.index(first) :])
+    index = rows.index(first)
+    below = Body(first.cells, rows[index + 1 :], len(first.cells))
+    # Sorting a file moves its header down among the rows.
+    times = [position for position in range(below.width) if below.holds_times(position)]
+    for number, row in enumerate(rows[:index]):
+        if len(row.cells) == below.width and _filled(row) > 2 and _has_time(row):
+            if all(looks_like_time(row.cells[position]) for position in times if row.cells[position]):
+                return Body(first.cells, rows[number:], below.width)
+    return below

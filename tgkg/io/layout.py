@@ -1,0 +1,214 @@
+"""Decides which column holds the subject, the relation, the object and the times."""
+
+import logging
+import re
+from dataclasses import dataclass
+
+from tgkg.errors import InputError, unknown
+from tgkg.io.dates import looks_like_time
+from tgkg.io.header import Body, find_body, plain
+from tgkg.io.presets import Preset, presets
+from tgkg.io.table import Table
+from tgkg.io.times import NO_TIME, OPEN_BOUND
+
+logger = logging.getLogger(__name__)
+
+NAME_ROLES = ("subject", "relation", "object")
+ROLES = (*NAME_ROLES, "time")
+
+# The names that need no option. An earlier group wins; two columns of one group need a choice.
+OBVIOUS_NAMES = {
+    "subject": ["subject", "head headentity subj subjectname subjectid", "source src actor actor1 sender sourcename", "s h from item entity1"],
+    "relation": ["relation", "predicate rel relationship relationtype relationname relationid edgetype", "action verb eventtype property", "event type r p"],
+    "object": ["object", "tail tailentity obj objectname objectid", "target dst destination actor2 recipient receiver targetname", "o to entity2"],
+    "time": ["time date timestamp datetime eventdate eventtime", "start startdate starttime startyear begin since validfrom", "ts t when year month week day from"],
+    "end": ["end enddate endtime endyear until validto validuntil"],
+}  # fmt: skip
+
+Choices = dict[str, str | int]
+
+
+def option_of(role: str) -> str:
+    """The command-line option that chooses a role's column."""
+    return "--" + role.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a table's facts are.
+
+    Args:
+        table: The table.
+        body: Its header and first rows.
+        preset: Its kind of export.
+        places: For each role in use, a column's position or a constant text.
+    """
+
+    table: Table
+    body: Body
+    preset: Preset
+    places: dict[str, int | str]
+
+
+def _is_export(preset: Preset, table: Table, body: Body) -> bool:
+    if preset.file_pattern:
+        return bool(re.search(preset.file_pattern, table.name))
+    if preset.cell_pattern:
+        return any(re.search(preset.cell_pattern, cell) for _, cells in body.sample for cell in cells)
+    if body.names is None:
+        return body.width in preset.widths
+    names = set(map(plain, body.names))
+    found = [any(plain(str(name)) in names for name in options) for options in preset.columns.values()]
+    return bool(found) and all(found)
+
+
+class _Chooser:
+    """Looks columns up in one table."""
+
+    def __init__(self, table: Table, body: Body, preset: Preset) -> None:
+        self.table, self.body, self.preset = table, body, preset
+        by_position = {position: name for name, position in preset.positions.items()}
+        self.names = body.names or [by_position.get(position, "") for position in range(body.width)]
+        self.places: dict[str, int | str] = {}
+
+    def _only(self, role: str, positions: list[int]) -> int | None:
+        if len(positions) > 1:
+            listed = " and ".join(f"{self.names[position]!r} (position {position})" for position in positions)
+            raise InputError(
+                f"In {self.table.name}, the {role} could be {listed}. Choose with {option_of(role)}."
+            )
+        return positions[0] if positions else None
+
+    def named(self, role: str, choice: str | int) -> int | None:
+        """The position of a column that is given by its name or position."""
+        if isinstance(choice, str):
+            exact = [position for position, name in enumerate(self.names) if name and name == choice]
+            loose = [
+                position for position, name in enumerate(self.names) if name and plain(name) == plain(choice)
+            ]
+            if exact or loose:
+                return self._only(role, exact or loose)
+        return (
+            int(choice) if re.fullmatch("[0-9]{1,9}", str(choice)) and int(choice) < self.body.width else None
+        )
+
+    def given(self, role: str, choice: str | int) -> int | str:
+        """The place that an option names."""
+        if isinstance(choice, str) and choice.startswith("="):
+            return choice[1:]
+        if (position := self.named(role, choice)) is not None:
+            return position
+        if str(choice).lstrip("-").isdigit() or not any(self.names):
+            header = "" if self.body.names else " and no header"
+            raise InputError(
+                f"{option_of(role)} {choice}: {self.table.name} has {self.body.width} columns{header}. "
+                f"Give a position from 0 to {self.body.width - 1}."
+            )
+        error = unknown("column", str(choice), filter(None, self.names))
+        raise InputError(f"{option_of(role)}, in {self.table.name}: {error} For a constant, write ={choice}.")
+
+    def obvious(self, role: str) -> int | None:
+        """The column whose name, or else whose position, says that it has ``role``."""
+        for choice in self.preset.columns.get(role, []):
+            if (position := self.named(role, choice)) is not None:
+                return position
+        if role in self.preset.columns:
+            return None
+        if self.body.names is None:
+            return self._by_position(role)
+        free = [position for position in range(self.body.width) if position not in self.places.values()]
+        if role == "time":
+            free = [position for position in free if not self._holds_clocks(position)]
+        groups = OBVIOUS_NAMES[role]
+        if role == "end" and plain(self.names[int(self.places["time"])]) in ("from", "since", "start"):
+            groups = [*groups, "to"]
+        for group in groups:
+            found = [position for position in free if plain(self.names[position]) in group.split()]
+            if found:
+                return self._only(role, found)
+        return None
+
+    def _holds_clocks(self, position: int) -> bool:
+        cells = self.body.cells(position)
+        return bool(cells) and all(re.match(r"\d{1,2}:\d\d", cell) for cell in cells)
+
+    def _by_position(self, role: str) -> int | None:
+        """Without a header, the order is subject, relation, object, time and perhaps end."""
+        position = (*ROLES, "end").index(role)
+        if position >= self.body.width or self.body.width > 5 or position in self.places.values():
+            return None
+        if role != "end":  # a date where a name should be means another order
+            cells = self.body.cells(position)
+            misplaced = role != "time" and all(looks_like_time(cell) and not cell.isdigit() for cell in cells)
+            return None if misplaced and cells and not self.body.holds_times(3) else position
+        pairs = [(cells[3], cells[4]) for _, cells in self.body.sample if len(cells) > 4 and cells[4]]
+        pairs = [(start, end) for start, end in pairs if end.lower() not in NO_TIME + OPEN_BOUND]
+        numbers = [
+            (float(start), float(end))
+            for start, end in pairs
+            if re.fullmatch(r"-?\d+ -?[\d]+(\.\d+)?", f"{start} {end}")
+        ]
+        if any(end in ("0", "-1") for _, end in pairs) and len({end for _, end in pairs}) == 1:
+            return None  # the filler in RE-GCN's and RE-Net's files
+        like_starts = [
+            looks_like_time(end) and (start.isdigit() or not re.fullmatch(r"\d{1,2}|\d*\.\d+", end))
+            for start, end in pairs
+        ]
+        if 2 * sum(like_starts) >= len(pairs) and 2 * sum(end < start for start, end in numbers) <= len(
+            numbers
+        ):
+            return position if self.body.cells(position) else None
+        logger.warning("The fifth column of %s is not read. If it holds ends, give --end 4.", self.table.name)
+        return None
+
+    def missing(self, roles: list[str]) -> InputError:
+        """The error for roles that have no column."""
+        if self.body.names:
+            columns = f"Its columns are {', '.join(map(repr, self.body.names[:60]))}"
+        else:
+            columns = f"It has no header, and its first row is {self.body.sample[0].cells[:8]}"
+        wanted = [str(self.preset.columns[role][0]) for role in roles if role in self.preset.columns]
+        expected = f" (--format {self.preset.name} expects {', '.join(wanted)})" if wanted else ""
+        return InputError(
+            f"Cannot tell which column of {self.table.name} is the {' or the '.join(roles)}{expected}. {columns}. "
+            f"Give {', '.join(map(option_of, roles))}: a name, a position from 0, or =text for a constant."
+        )
+
+
+def find_layout(table: Table, choices: Choices, preset: Preset | None, header: bool | None) -> Layout | None:
+    """The layout of ``table``, or ``None`` if it has no rows of data."""
+    expected = {name for groups in OBVIOUS_NAMES.values() for group in groups for name in group.split()}
+    for options in (
+        *(options for known in presets().values() for options in known.columns.values()),
+        choices.values(),
+    ):
+        expected |= {
+            plain(name) for name in options if isinstance(name, str) and not re.match(r"=|\d+$", name)
+        }
+    body = find_body(table, expected - {""}, header)
+    if not body.sample:
+        return None
+    preset = preset or next(
+        (known for known in presets().values() if _is_export(known, table, body)), Preset()
+    )
+    chooser = _Chooser(table, body, preset)
+    places = chooser.places
+    places.update({role: chooser.given(role, choice) for role, choice in choices.items()})
+    for role in ROLES:
+        if role not in places and (position := chooser.obvious(role)) is not None:
+            places[role] = position
+    if lacking := [role for role in ROLES if role not in places]:
+        raise chooser.missing(lacking)
+    may_have_end = "end" not in places and not preset.columns and isinstance(places["time"], int)
+    if may_have_end and (body.names or "time" not in choices) and (end := chooser.obvious("end")) is not None:
+        if "time" not in choices or preset.interval_step:
+            places["end"] = end
+        else:
+            logger.warning(
+                "The column %r is not read. If facts last until then, give --end.", chooser.names[end]
+            )
+    for role in NAME_ROLES if preset.label_suffix else ():
+        if f"{role}_label" not in places and isinstance(place := places[role], int):
+            if (label := chooser.named(role, f"{chooser.names[place]}{preset.label_suffix}")) is not None:
+                places[f"{role}_label"] = label
+    return Layout(table, body, preset, places)

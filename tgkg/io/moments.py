@@ -1,0 +1,131 @@
+"""From the times that users write to moments on a data set's calendar."""
+
+import logging
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgkg.data.calendar import DAY, UNKNOWN, Calendar
+from tgkg.data.dataset import TemporalDataset
+from tgkg.errors import InputError
+from tgkg.io.dates import moment_of
+from tgkg.io.frames import text_of
+from tgkg.io.names import in_sorted_order
+from tgkg.io.rows import Rows
+from tgkg.io.table import Column, texts
+from tgkg.io.times import TimeError, Times, checked_format, parse_times
+
+logger = logging.getLogger(__name__)
+
+_FAR_FUTURE = moment_of(2999)  # databases write 9999-12-31, 4712-12-31 or 2999-12-31 for "no end"
+_LAST_YEAR = 9999
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The time columns of :class:`~tgkg.data.Facts`, their calendar, and the date format that was settled."""
+
+    columns: dict[str, np.ndarray]
+    calendar: Calendar
+    date_format: str | None
+
+
+def _on_calendar(times: Times, calendar: Calendar) -> np.ndarray:
+    """A date is the one written, whatever its zone. Steps shorter than a day need one clock: UTC."""
+    return (
+        times.moments - times.zones if calendar.unit == "second" and calendar.length < DAY else times.moments
+    )
+
+
+def _parse(cells: Column, rows: Rows, date_format: str | None, step: str | None) -> Times:
+    dated = step is not None and not step.strip().isdigit()
+    times = parse_times(cells.values, date_format, dated, rows.has("end"))
+    if times.date_format != "integer" or date_format or step:
+        return times
+    distinct = np.unique(times.moments[times.moments != UNKNOWN])
+    if 10**8 < np.median(distinct) < 10**10:
+        if rows.layouts[0].preset.unix_midnights:
+            days = parse_times(cells.values, "unix-day")
+            return days if len(np.unique(days.moments)) == len(distinct) else times
+        logger.warning(
+            "The times are read as plain integers. If they are Unix seconds, give --date-format unix."
+        )
+    return times
+
+
+def _name_strays(moments: np.ndarray, cells: Column, rows: Rows, dated: bool) -> None:
+    """Points out the few times that lie very far from all others. They are kept."""
+    points = moments // DAY if dated else moments
+    distinct = np.unique(points[moments != UNKNOWN]).astype(float)
+    if len(distinct) < 3:
+        return
+    centre = np.median(distinct)
+    reach = max(50 * np.median(np.abs(distinct - centre)), 5 * 365 if dated else 500)
+    if np.count_nonzero(np.abs(distinct - centre) > reach) <= max(3, len(distinct) // 100):
+        strays = np.flatnonzero((moments != UNKNOWN) & (np.abs(points - centre) > reach))
+        for value in sorted(set(cells.values.take(strays).to_pylist()))[:3]:
+            logger.warning("%s: %r lies far from the other times. Check it.", rows.place_of(value), value)
+
+
+def read_timing(rows: Rows, date_format: str | None, step: str | int | None) -> Timing:
+    """Parses the starts and ends of ``rows`` as one column."""
+    preset, intervals = rows.layouts[0].preset, rows.has("end")
+    step = None if step is None else str(step)
+    cells = rows.column("time", "end") if intervals else rows.column("time")
+    try:
+        times = _parse(cells, rows, checked_format(date_format) or preset.date_format, step)
+    except TimeError as error:
+        raise rows.located(error) from None
+    moments, starts = times.moments.copy(), cells.codes[: len(rows)]
+    if intervals:
+        is_end = np.ones(len(moments), bool)
+        is_end[starts] = False
+        if times.dated:
+            moments[is_end & (moments >= _FAR_FUTURE)] = UNKNOWN
+        elif moments[starts].max() < 3000:
+            moments[is_end & (moments == _LAST_YEAR)] = UNKNOWN
+        if times.dated and step is None:
+            step = preset.interval_step
+    if (moments == UNKNOWN).all():
+        raise InputError(f"No fact in {rows.layouts[0].table.name} has a time. Check --time.")
+    calendar = Calendar.fit(moments, times.dated, step)
+    moments = np.where(moments == UNKNOWN, UNKNOWN, _on_calendar(times, calendar))
+    if times.partial is None:
+        _name_strays(moments, cells, rows, times.dated)
+    columns = dict(zip(("time", "end"), np.split(moments[cells.codes], 1 + intervals), strict=False))
+    if times.partial is not None and intervals:
+        start, end = np.split(in_sorted_order(cells).codes, 2)
+        columns["period"] = np.unique(start * len(cells.values) + end, return_inverse=True)[1]
+        columns["partial"] = times.partial[cells.codes].reshape(2, -1).any(0)
+    return Timing(columns, calendar, times.date_format)
+
+
+def parse_time(value: Any, data: TemporalDataset) -> int:
+    """The moment of one time, as ``data`` counts it.
+
+    Args:
+        value: An integer if the data's times are integers. Otherwise a date object, or text: a usual
+            spelling, a year, a year and month, or the data's own date format.
+        data: The data set.
+    """
+    text, calendar = "" if pd.isna(value) else text_of(value).strip(), data.calendar
+    date_format = checked_format(data.reader.get("date_format")) if calendar.dated else "integer"
+    if (
+        calendar.dated
+        and re.match(r"[+-]?\d{1,4}($|-\d\d-\d\d)", text)
+        and re.match(r"[+-]|\d{4}|\d+$", text)
+    ):
+        date_format, text = None, text.zfill(4)  # ISO, whatever the data's own format
+    try:
+        times = parse_times(texts([text]), date_format, calendar.dated)
+        if times.moments[0] != UNKNOWN and times.dated == calendar.dated:
+            return int(_on_calendar(times, calendar)[0])
+    except TimeError as error:
+        if "no other date settles it" in str(error):
+            raise InputError(f"The time {text!r} can be read in two ways. Write it as YYYY-MM-DD.") from None
+    example = calendar.format(max(bound.max() for bound in data.facts.bounds))
+    kind = "dates" if calendar.dated else "plain integers"
+    raise InputError(f"Cannot read the time {text!r}. This data's times are {kind}, such as {example}.")
