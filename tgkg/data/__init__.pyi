@@ -8,3 +8,4 @@ from .history import History as History
 from .summary import describe as describe
 from .traces import Traces as Traces
 from .vocabulary import Vocabulary as Vocabulary
+from .traces import Decay as Decay

@@ -62,7 +62,9 @@ class History:
         subject: One entry for each fact and direction, as in ``relation``, ``object`` and ``time``.
         end: The last step of each entry, or ``None`` for point facts.
         row: The position of each entry's source in the data set's ``facts``. An inverse shares it.
+        twin: The position of each entry's inverse.
         num_relations: The number of relations **with** inverses.
+        data: The whole data set, if :meth:`of` made this history. It includes held-out facts.
     """
 
     def __init__(
@@ -76,6 +78,7 @@ class History:
     ) -> None:
         self.names, self.unit, self.task, self.device = names, unit, task, torch.device(device)
         self.num_entities, self.num_relations = len(names), 2 * num_relations
+        self.data: TemporalDataset | None = None
         self._indexes: dict[Hashable, Any] = {}
 
         def both(forward: np.ndarray, inverse: np.ndarray) -> Tensor:
@@ -89,11 +92,16 @@ class History:
         self.object = both(facts.object, facts.subject)[order]
         self.end = None if facts.end is None else both(facts.end, facts.end)[order]
         self.row = both(row, row)[order]
+        position = torch.empty_like(order).scatter_(0, order, torch.arange(len(order), device=device))
+        self.twin = position.roll(len(facts))[order]
 
     @classmethod
     def of(cls, data: TemporalDataset, *splits: str, device: torch.device | str = "cpu") -> "History":
         """The history of the named splits of ``data``, or of all."""
-        return cls(data.part(*splits), data.entities.names, data.num_relations, data.unit, data.task, device)
+        names = data.entities.names
+        history = cls(data.part(*splits), names, data.num_relations, data.unit, data.task, device)
+        history.data = data
+        return history
 
     def __len__(self) -> int:
         return len(self.time)
@@ -108,6 +116,12 @@ class History:
         if key not in self._indexes:
             self._indexes[key] = build(self, *arguments)
         return self._indexes[key]
+
+    @cached_property
+    def bounds(self) -> tuple[Tensor, Tensor]:
+        """The first and the last step of each entry. Those of a reversed interval are swapped."""
+        end = self.time if self.end is None else self.end
+        return torch.minimum(self.time, end), torch.maximum(self.time, end)
 
     @cached_property
     def steps(self) -> Tensor:

@@ -18,6 +18,13 @@ class Evidence(NamedTuple):
     entries: list[int]
 
 
+def strongest(weights: Tensor, entries: Tensor, top: int) -> list[Evidence]:
+    """The ``top`` rows of ``entries`` by weight, as evidence. Those without a positive weight are left out."""
+    order = weights.argsort(descending=True, stable=True)[:top]
+    pairs = zip(weights[order].tolist(), entries[order].tolist(), strict=True)
+    return [Evidence(weight, facts) for weight, facts in pairs if weight > 0]
+
+
 class Model(torch.nn.Module):
     """The base of all models. A subclass needs only its layers and :meth:`score`.
 
@@ -91,5 +98,5 @@ class Model(torch.nn.Module):
         raise InputError("This model cannot explain its answers. For --explain, train trace or dage.")
 
     def embeddings(self, history: History) -> dict[str, Tensor]:
-        """The learned tables, under ``"entities"`` and ``"relations"`` (inverses included), if it has them."""
+        """Any learned tables, under ``"entities"`` and ``"relations"`` (inverses included)."""
         return {}

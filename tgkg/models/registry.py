@@ -4,10 +4,11 @@ import inspect
 import pkgutil
 import tomllib
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tgkg.errors import require_choice
+from tgkg.errors import InputError, require_choice
 from tgkg.models.base import Model
 from tgkg.models.settings import Settings
 
@@ -24,6 +25,7 @@ MODELS = {
     "tntcomplex": "tgkg.models.tntcomplex:TNTComplEx",
     "splime": "tgkg.models.splime:SpliMe",
 }
+_STORED = MODELS | {"average": "tgkg.models.average:Average"}
 
 
 def model_class(model: str | type[Model]) -> type[Model]:
@@ -37,7 +39,22 @@ def model_class(model: str | type[Model]) -> type[Model]:
 def model_name(model: type[Model]) -> str:
     """The registered name of a class, or else its own."""
     path = f"{model.__module__}:{model.__qualname__}"
-    return next((name for name, known in MODELS.items() if known == path), model.__name__)
+    return next((name for name, known in _STORED.items() if known == path), model.__name__)
+
+
+def blueprint(model: Model) -> dict[str, Any]:
+    """The plain values from which :func:`rebuild` makes the same network."""
+    return {"name": model_name(type(model)), "settings": asdict(model.settings), "sizes": model.sizes}
+
+
+def rebuild(plan: Mapping[str, Any], own_class: type[Model] | None = None) -> Model:
+    """An untrained model from a :func:`blueprint`. Only registered classes are ever imported."""
+    if own_class is None and plan["name"] not in _STORED:
+        raise InputError(
+            f"The model {plan['name']!r} is not one of tgkg's. In Python, use tgkg.load(run, model=ItsClass)."
+        )
+    kind = own_class or pkgutil.resolve_name(_STORED[plan["name"]])
+    return kind(kind.settings_class.parse(plan["settings"]), **plan["sizes"])
 
 
 def presets(model: type[Model]) -> dict[str, dict[str, Any]]:

@@ -68,6 +68,7 @@ class Settings:
         validate_every: Epochs between validations.
         patience: Validations without a gain before training stops, or 0 to never stop early.
         tuned: Whether to use bfloat16 products and to compile and capture steps where that pays.
+        compile: When a tuned run compiles. ``auto`` does so if the run is long enough to repay the warm-up.
     """
 
     dim: Size = 64
@@ -81,6 +82,7 @@ class Settings:
     validate_every: Size = 1
     patience: Count = 5
     tuned: bool = True
+    compile: Literal["auto", "always", "never"] = "auto"
 
     def __post_init__(self) -> None:
         hints = get_type_hints(type(self), include_extras=True)

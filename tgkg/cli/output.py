@@ -1,0 +1,129 @@
+"""Prints results on standard output."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tgkg.errors import InputError
+
+_RATES = ("mrr", "hits@1", "hits@3", "hits@10", "queries")
+
+
+def _is_first_process() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+def _text(value: Any) -> str:
+    """A cell's text. Control characters in names are shown, so that they cannot drive the terminal."""
+    text = f"{value:.4f}" if isinstance(value, float) else "" if value is None else str(value)
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def print_json(value: Any) -> None:
+    """One JSON value."""
+    if _is_first_process():
+        print(json.dumps(value))
+
+
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[Any]], notes: Sequence[Sequence[str]] = ()
+) -> None:
+    """Aligned columns, never cut short. ``notes`` holds lines to print under each row."""
+    lines = [[_text(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines, start=-1):
+        if any(line):
+            print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+        for note in notes[number] if 0 <= number < len(notes) else ():
+            print(f"      {_text(note)}")
+
+
+def print_summary(summary: Mapping[str, Any], as_json: bool) -> None:
+    """Named values, one a line."""
+    if as_json:
+        return print_json(summary)
+
+    def shown(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return ", ".join(f"{name}: {_text(count)}" for name, count in value.items()) or "none"
+        return value
+
+    return print_table(["", ""], [(name.replace("_", " "), shown(value)) for name, value in summary.items()])
+
+
+def print_metrics(results: Mapping[str, Any], as_json: bool, by_relation: bool = False) -> None:
+    """What ``Run.evaluate`` returns."""
+    if as_json or not _is_first_process():
+        return print_json(results)
+    test, baseline = results["test"], results["baseline"]
+    groups = {
+        "valid": results["valid"],
+        "test": test,
+        "test, baseline (recurrence)": baseline,
+        "test, raw": test["raw"],
+        "test, repeated facts": test["repeated"],
+        "test, new facts": test["new"],
+        "test, unseen entities": test["unseen"],
+    }
+    print(f"{results['model']}: {results['protocol']}")
+    print_table(["", *_RATES], [(name, *(group[rate] for rate in _RATES)) for name, group in groups.items()])
+    print(
+        f"Calibration error {test['calibration']['error']:.4f} at temperature {results['temperature']:.3f}."
+    )
+    if by_relation:
+        rows = [
+            (name, *(group[rate] for rate in _RATES), baseline["by_relation"][name]["mrr"])
+            for name, group in test["by_relation"].items()
+        ]
+        print()
+        print_table(["relation", *_RATES, "baseline mrr"], rows)
+    return None
+
+
+def evidence_lines(row: Mapping[str, Any]) -> list[str]:
+    """One line for each reason of a prediction."""
+
+    def fact(parts: Mapping[str, Any]) -> str:
+        when = " to ".join(
+            "?" if parts[key] is None else str(parts[key]) for key in ("time", "end") if key in parts
+        )
+        return f"{parts['subject']} | {parts['relation']} | {parts['object']} ({when})"
+
+    return [
+        f"{reason['weight']:.3f}  {'; '.join(map(fact, reason['facts']))}"
+        for reason in row.get("evidence", ())
+    ]
+
+
+def print_predictions(rows: list[dict[str, Any]], style: str) -> None:
+    """Predictions as a ``table``, ``csv`` or ``json``."""
+    header = list(dict.fromkeys(name for row in rows for name in row))
+    if style == "json":
+        print_json(rows)
+    elif style == "csv":
+        import pandas as pd
+
+        from tgkg.io import to_csv
+
+        flat = [row | {"evidence": "\n".join(evidence_lines(row))} for row in rows]
+        print(to_csv(pd.DataFrame(flat, columns=header, dtype=object)), end="")
+    else:
+        header = [name for name in header if name != "evidence"]
+        print_table(
+            header, [[row.get(name) for name in header] for row in rows], list(map(evidence_lines, rows))
+        )
+
+
+def write_text(text: str, out: Path, overwrite: bool) -> None:
+    """Writes a file, but never over one unless asked."""
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with out.open("w" if overwrite else "x", encoding="utf-8", newline="") as file:
+            file.write(text)
+    except FileExistsError:
+        raise InputError(f"{out} exists. Use another --out, or --overwrite to replace it.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}.") from error

@@ -1,0 +1,147 @@
+"""Commands that make and use runs."""
+
+import inspect
+import itertools
+import logging
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import tgkg
+from tgkg.cli import options, output
+from tgkg.errors import InputError, require_choice
+
+logger = logging.getLogger(__name__)
+
+
+def load_for_model(
+    data: list[str], model: str, task: str | None, reader: dict[str, Any]
+) -> "tgkg.TemporalDataset":
+    """The data for the named task, or for the only one that the model has."""
+    tasks = tgkg.models.model_class(model).tasks
+    return tgkg.load_dataset(*data, task=task or (tasks[0] if len(tasks) == 1 else None), **reader)
+
+
+def settings_from(changes: list[str] | None, epochs: int | None) -> dict[str, Any]:
+    """The settings that ``--set`` and ``--epochs`` change."""
+    settings = options.parse_changes(changes)
+    for name in settings.keys() & inspect.signature(tgkg.train).parameters.keys():
+        raise InputError(f"{name} is no setting of a model. See tgkg train --help for the option.")
+    return settings if epochs is None else settings | {"epochs": epochs}
+
+
+@options.reads_tables
+def train(
+    data: options.Data,
+    reader: dict[str, Any],
+    task: options.Task = None,
+    model: options.ModelName = "trace",
+    preset: options.Preset = None,
+    changes: options.Changes = None,
+    epochs: options.Epochs = None,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+    out: Annotated[Path | None, Option(help="The run's folder. By default a new one under runs/.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the interrupted run in --out.")] = False,
+    overwrite: options.Overwrite = False,
+    refit: Annotated[bool, Option("--refit", help="Then train again on all splits.")] = False,
+    tensorboard: Annotated[Path | None, Option(help="A folder for TensorBoard's logs.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Train a model, test it beside the baseline, and save the run."""
+    settings, dataset = settings_from(changes, epochs), load_for_model(data, model, task, reader)
+    if out is None and not resume:
+        out = next(path for n in itertools.count(1) if not (path := Path("runs", f"{model}-{n}")).exists())
+    try:
+        run = tgkg.train(
+            dataset,
+            model,
+            task=task,
+            preset=preset,
+            seed=seed,
+            device=device,
+            out=out,
+            resume=resume,
+            overwrite=overwrite,
+            refit=refit,
+            tensorboard=tensorboard,
+            **settings,
+        )
+    except KeyboardInterrupt:
+        logger.warning(f"Interrupted. To continue, repeat the command with --out {out} --resume.")
+        raise
+    if run.path is not None:
+        logger.info(f"The run is in {out}.")
+    output.print_metrics(run.metrics, json)
+
+
+def evaluate(
+    run: options.RunPath,
+    filter: Annotated[str, Option(help="Remove other true answers: time, raw (none) or static.")] = "time",
+    multi_step: Annotated[bool, Option("--multi-step", help="Read no fact of the ranked split.")] = False,
+    intervals: Annotated[
+        str, Option(help="For intervals: mean, sampled, endpoints, or [distinct-][known-]endpoints.")
+    ] = "mean",
+    filter_test: Annotated[bool, Option(help="Count test facts as true answers for the filter.")] = True,
+    by_relation: Annotated[bool, Option("--by-relation", help="Show each relation's results too.")] = False,
+    device: options.Device = None,
+    json: options.Json = False,
+) -> None:
+    """Rank a run's validation and test facts, beside the baseline."""
+    results = tgkg.load(run, device=device).evaluate(filter, multi_step, intervals, filter_test)
+    output.print_metrics(results, json, by_relation)
+
+
+def predict(
+    run: options.RunPath,
+    subject: Annotated[str | None, Option(help="An entity's name.")] = None,
+    relation: Annotated[str | None, Option(help="A relation's name.")] = None,
+    object: Annotated[str | None, Option(help="An entity's name.")] = None,
+    time: Annotated[
+        str | None, Option(help="A date. By default the next step, or any for completion.")
+    ] = None,
+    end: Annotated[str | None, Option(help="For completion, the end of a period from --time.")] = None,
+    queries: Annotated[Path | None, Option(help="A table with these columns, one query a row.")] = None,
+    top: Annotated[int, Option(help="Answers to each query.")] = 10,
+    explain: Annotated[bool, Option("--explain", help="Show the facts behind each answer.")] = False,
+    style: Annotated[str, Option("--output", help="table, csv or json.")] = "table",
+    csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    json: options.Json = False,
+    device: options.Device = None,
+) -> None:
+    """Rank what could fill the one part of a fact that is left out."""
+    require_choice("--output", style, ("table", "csv", "json"))
+    given = {"subject": subject, "relation": relation, "object": object, "time": time, "end": end}
+    rows = tgkg.load(run, device=device).predictor.rows(given, queries, top, explain)
+    if failed := sum(bool(row.get("error")) for row in rows):
+        logger.warning(f"Queries that could not be answered: {failed}. See the column error.")
+    output.print_predictions(rows, "json" if json else "csv" if csv else style)
+
+
+def average(
+    runs: options.RunPaths,
+    out: Annotated[Path, Option(help="The new run's folder.")],
+    overwrite: options.Overwrite = False,
+    device: options.Device = None,
+    json: options.Json = False,
+) -> None:
+    """Make one run from several on the same data, weighted on validation."""
+    run = tgkg.average(runs, out, device=device, overwrite=overwrite)
+    weights = zip(runs, run.model.sizes["weights"], strict=True)
+    logger.info("Weights: " + ", ".join(f"{path} {weight:.3f}" for path, weight in weights))
+    output.print_metrics(run.metrics, json)
+
+
+def export(
+    run: options.RunPath,
+    kind: Annotated[str, Option(help="entities or relations.")] = "entities",
+    out: Annotated[Path | None, Option(help="The file to write. By default, standard output.")] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a run's embeddings as CSV: a name and its vector on each row."""
+    text = tgkg.io.to_csv(tgkg.load(run, device="cpu").embeddings(kind).rename(columns=str).reset_index())
+    if out is None:
+        print(text, end="")
+    else:
+        output.write_text(text, out, overwrite)

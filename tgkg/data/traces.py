@@ -1,0 +1,102 @@
+"""Decayed counts of facts, stored so that a look-up at any time is one search and one multiply."""
+
+import torch
+from torch import Tensor
+
+from tgkg.data.index import TimeIndex, spans
+
+
+class Decay:
+    """How much a fact counts at a time, on each of several channels.
+
+    One-sided, there is a channel for each scale τ: ``exp(-(age - 1) / τ)`` for facts before the time.
+    Two-sided, the first channel counts the facts that hold at the time. Then come ``exp(-gap / τ)`` for those
+    that ended before it, and the same for those that start after it.
+
+    Args:
+        scales: Each τ, in units. ``inf`` gives a plain count.
+        unit: Steps in a unit.
+        two_sided: Whether facts at and after the time count.
+        device: Where the tensors live.
+    """
+
+    def __init__(self, scales: tuple[float, ...], unit: float, two_sided: bool, device: torch.device) -> None:
+        self.rates = torch.tensor([-1 / (scale * unit) for scale in scales], device=device)
+        self.two_sided = two_sided
+        self.head_start = 0.0 if two_sided else unit
+        self.channels = 2 * len(scales) + 1 if two_sided else len(scales)
+
+    def fade(self, gap: Tensor, counts: Tensor) -> Tensor:
+        """The weights ``[facts, scales]`` at ``gap`` steps, and zeros where ``counts`` is false."""
+        exponent = (gap - self.head_start).unsqueeze(1) * self.rates
+        return exponent.clamp_(-60, 60).exp_().mul_(counts.unsqueeze(1))  # denormal floats are slow
+
+    def __call__(self, start: Tensor, end: Tensor, time: Tensor) -> Tensor:
+        """The weights ``[facts, channels]`` of facts that last from ``start`` to ``end``, at ``time``."""
+        before = self.fade(time - end, end < time)
+        if not self.two_sided:
+            return before
+        holds = (start <= time) & (time <= end)
+        return torch.cat([holds.unsqueeze(1), before, self.fade(start - time, start > time)], dim=1)
+
+
+class _RunningSums:
+    """Each slot's decayed sum at each of its events, over that event and those before it."""
+
+    def __init__(self, slot: Tensor, time: Tensor, decay: Decay) -> None:
+        self.index, self.decay = TimeIndex(slot, time), decay
+        self.time, counts = time[self.index.order], torch.bincount(slot)
+        self.first = counts.cumsum(0) - counts
+        self.sums = torch.ones(len(slot), len(decay.rates), device=slot.device)
+        active = torch.arange(len(slot), device=slot.device)
+        depth, reach = active - self.first[slot[self.index.order]], 1
+        while len(active := active[depth[active] >= reach]):  # a scan that doubles its reach each round
+            gap = self.time[active] - self.time[active - reach]
+            carried = (gap.unsqueeze(1) * decay.rates).clamp_(min=-60).exp_()
+            self.sums[active] += carried.mul_(self.sums.index_select(0, active - reach))
+            reach *= 2
+
+    def before(self, slot: Tensor, time: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The sums over events before ``time``, the number of those events, and the gap to the last."""
+        position = self.index.position(slot, time)
+        count = position - self.first.index_select(0, slot)
+        last = position.sub_(1).clamp_(min=0)
+        gap = time - self.time.index_select(0, last)
+        return self.decay.fade(gap, count > 0).mul_(self.sums.index_select(0, last)), count, gap
+
+
+class Traces:
+    """For each key, the sum of a :class:`Decay` over the facts that have the key.
+
+    Args:
+        key: A non-negative integer for each fact, such as ``relation * num_entities + object``.
+        start: The step at which each fact starts.
+        end: The step at which it ends, no earlier. For point facts, ``start`` again.
+        decay: The channels.
+
+    Attributes:
+        keys: The distinct keys, in order. A *slot* is a position in it.
+    """
+
+    def __init__(self, key: Tensor, start: Tensor, end: Tensor, decay: Decay) -> None:
+        self.keys, slot, self._counts = key.unique(return_inverse=True, return_counts=True)
+        self._past = _RunningSums(slot, end, decay)
+        self._future = _RunningSums(slot, -start, decay) if decay.two_sided else None
+
+    def between(self, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
+        """Lists the keys in each range ``[low, high)``: the range's number, and the slot."""
+        return spans(torch.searchsorted(self.keys, low), torch.searchsorted(self.keys, high))
+
+    def of_slots(self, slot: Tensor, time: Tensor) -> Tensor:
+        """The traces ``[slots, channels]``, each at its own ``time``."""
+        before, past, _ = self._past.before(slot, time)
+        if self._future is None:
+            return before
+        after, future, _ = self._future.before(slot, -time)
+        holding = self._counts.index_select(0, slot) - past - future
+        return torch.cat([holding.unsqueeze(1), before, after], dim=1)
+
+    def of_keys(self, key: Tensor, time: Tensor) -> Tensor:
+        """The traces of any keys: zeros for one that no fact has."""
+        slot = torch.searchsorted(self.keys, key).clamp_(max=len(self.keys) - 1)
+        return self.of_slots(slot, time).mul_((self.keys.index_select(0, slot) == key).unsqueeze(1))

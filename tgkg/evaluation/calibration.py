@@ -1,0 +1,49 @@
+"""Turning scores into probabilities."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from tgkg.evaluation.comparison import candidate_blocks
+
+_FLOOR = -1e4  # stands in for a score of minus infinity
+_PRIOR = 1e-3  # a weak pull towards the start, which keeps weights finite when every answer is ranked first
+
+
+def top_probability(scores: Tensor, temperature: float) -> Tensor:
+    """The largest entry of each row of ``softmax(scores / temperature)``."""
+    top = scores.amax(1, keepdim=True)
+    blocks = candidate_blocks(scores)
+    sums = [(block - top).div_(temperature).clamp_(min=-60).exp_().sum(1) for block in blocks]
+    return 1 / torch.stack(sums).sum(0)
+
+
+def fit_weights(scores: Sequence[Tensor], answers: Tensor) -> list[float]:
+    """The weights w ≥ 0 for which ``softmax(Σ w · scores)`` gives the answers the highest likelihood.
+
+    With one matrix of scores ``[queries, candidates]``, its weight is one over the best temperature.
+    """
+    from scipy.optimize import minimize
+
+    rows = max(2**20 // scores[0].size(1), 1) if answers.device.type == "cpu" else len(answers)
+    stacked = torch.stack([(part - part.amax(1, keepdim=True)).clamp_(min=_FLOOR) for part in scores])
+    target = stacked[:, torch.arange(len(answers), device=answers.device), answers].sum(1).double()
+    start = 1 / len(scores)
+
+    def objective(values: Sequence[float]) -> tuple[float, list[float]]:
+        weights = stacked.new_tensor(values)
+        loss, gradient = -(weights * target).sum(), -target
+        for block in stacked.split(rows, dim=1):
+            logits = torch.tensordot(weights, block, dims=1)
+            top = logits.amax(1, keepdim=True)
+            odds = logits.sub_(top).clamp_(min=-60).exp_()
+            total = odds.sum(1, keepdim=True)
+            loss = loss + (total.log() + top).double().sum()
+            gradient = gradient + (block * odds.div_(total)).sum(2).double().sum(1)
+        pull = weights - start
+        loss = loss / len(answers) + _PRIOR * pull.square().sum() / 2
+        return float(loss), (gradient / len(answers) + _PRIOR * pull).tolist()
+
+    bounds = [(1e-3 if len(scores) == 1 else 0, None)] * len(scores)
+    return minimize(objective, [start] * len(scores), jac=True, bounds=bounds, tol=1e-5).x.tolist()

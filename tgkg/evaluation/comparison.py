@@ -1,0 +1,40 @@
+"""The rank of an answer among all candidates."""
+
+import torch
+from torch import Tensor
+
+from tgkg.errors import InputError
+
+
+def candidate_blocks(scores: Tensor) -> tuple[Tensor, ...]:
+    """``scores`` in blocks of candidates, so that temporaries stay in a CPU's cache."""
+    cells = 2**18 if scores.device.type == "cpu" else 2**26
+    return scores.split(max(cells // max(len(scores), 1), 256), dim=1)
+
+
+def require_numbers(scores: Tensor) -> None:
+    """Refuses scores that hold a NaN."""
+    if scores.amax().isnan():
+        raise InputError("A score is NaN, so the candidates cannot be ranked. Train with a lower lr.")
+
+
+def ranks(scores: Tensor, answers: Tensor, removed: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """The filtered and the raw rank of each answer, from 1. Ties get the mean rank.
+
+    Args:
+        scores: ``[queries, candidates]``; higher is better. A NaN is an error.
+        answers: The right candidate of each query.
+        removed: Distinct pairs ``[2, pairs]`` of a query and a candidate that the filter removes.
+            A query's own answer is never removed.
+    """
+    scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
+    require_numbers(scores)
+    target = scores.gather(1, answers.unsqueeze(1))
+    # Each sign is +1 for a candidate above the answer, 0 for a tie and -1 for one below.
+    signs = torch.stack([(block - target).sign_().sum(1) for block in candidate_blocks(scores)]).sum(0)
+    raw = (signs.double() + scores.size(1) + 1) / 2
+    if removed is None:
+        return raw, raw
+    query, candidate = removed
+    ahead = ((scores[query, candidate] - target[query, 0]).sign() + 1) * (candidate != answers[query])
+    return raw.index_add(0, query, ahead.double(), alpha=-0.5), raw

@@ -1,0 +1,89 @@
+"""The baseline: what happened before will happen again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tgkg.data.history import History
+from tgkg.data.traces import Decay, Traces
+from tgkg.models.base import Evidence, Model, strongest
+from tgkg.models.settings import Count, Settings
+
+SCALES = (0.5, 1.5, 5.0, 15.0, 50.0, 150.0, 1e4)
+_TIE_BREAK = 1e-3  # the weight of a candidate's share of the relation's answers
+_FLOOR = 0.1  # a share spread over all entities, so that no probability is 0
+
+
+@dataclass
+class RecurrenceSettings(Settings):
+    """The baseline learns nothing, so it has no settings of its own."""
+
+    epochs: Count = 0
+
+
+class _Counts:
+    """Decayed counts of (subject, relation, object) and of (relation, object)."""
+
+    def __init__(self, history: History, scale: float) -> None:
+        self.size = history.num_entities
+        self.decay = Decay((scale,), history.unit, history.task == "complete", history.device)
+        query = history.subject * history.num_relations + history.relation
+        self.triples, self.answers = (
+            Traces(prefix * self.size + history.object, *history.bounds, self.decay)
+            for prefix in (query, history.relation)
+        )
+
+    def listed(self, traces: Traces, prefix: Tensor, time: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The objects under each prefix: the prefix's number, the object and its count."""
+        owner, slot = traces.between(prefix * self.size, (prefix + 1) * self.size)
+        return owner, traces.keys[slot] % self.size, traces.of_slots(slot, time[owner]).sum(1)
+
+
+class Recurrence(Model):
+    """Decayed counts of (s, r, o), with those of (r, o) to break ties. Validation chooses the decay."""
+
+    settings_class = RecurrenceSettings
+    search_space = {}  # noqa: RUF012
+    tasks = ("forecast", "complete")
+    inductive = True
+    scale: Tensor
+
+    def __init__(self, settings: RecurrenceSettings, num_entities: int, num_relations: int) -> None:
+        super().__init__(settings, num_entities, num_relations)
+        self.register_buffer("scale", torch.tensor(SCALES[len(SCALES) // 2]))
+
+    def select(self, validate: Callable[[], float]) -> None:
+        def mrr(scale: float) -> float:
+            self.scale.fill_(scale)
+            return validate()
+
+        self.scale.fill_(max(SCALES, key=mrr))
+
+    def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
+        counts = history.index(_Counts, float(self.scale))
+        groups, group = (time * self.num_relations + relation).unique(return_inverse=True)
+        owner, answer, count = counts.listed(
+            counts.answers, groups % self.num_relations, groups // self.num_relations
+        )
+        share = count / count.new_zeros(len(groups)).index_add_(0, owner, count).clamp_(min=1e-30)[owner]
+        floor = torch.tensor(_TIE_BREAK * _FLOOR / self.num_entities)
+        table = torch.full((len(groups), history.num_entities), float(floor.log()), device=history.device)
+        table[owner, answer] = (_TIE_BREAK * share + floor).log()
+        scores = table.index_select(0, group)
+        owner, answer, count = counts.listed(counts.triples, subject * self.num_relations + relation, time)
+        scores[owner, answer] = torch.logaddexp(scores[owner, answer], count.log())
+        return scores
+
+    def explain(
+        self, subject: int, relation: int, time: int, answers: Tensor, history: History, top: int
+    ) -> list[list[Evidence]]:
+        entries = ((history.subject == subject) & (history.relation == relation)).nonzero()[:, 0]
+        start, end = (bound[entries] for bound in history.bounds)
+        decay = history.index(_Counts, float(self.scale)).decay
+        weights = decay(start, end, torch.full_like(start, time)).sum(1)
+        return [
+            strongest(weights * (history.object[entries] == answer), entries.unsqueeze(1), top)
+            for answer in answers
+        ]

@@ -1,0 +1,93 @@
+"""Validates, calibrates and tests models on one data set."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import torch
+
+from tgkg.data.dataset import TemporalDataset
+from tgkg.data.facts import SPLITS
+from tgkg.data.history import History
+from tgkg.evaluation.calibration import fit_weights
+from tgkg.evaluation.evaluator import Evaluator, Score
+from tgkg.evaluation.protocol import Protocol
+from tgkg.models.base import Model
+from tgkg.models.recurrence import Recurrence, RecurrenceSettings
+from tgkg.training import processes
+
+# Scores that a validation between epochs may compute, and that calibration may hold. Past these, queries are sampled.
+_VALIDATION_CELLS = {"cpu": 2**30, "cuda": 2**35}
+_CALIBRATION_CELLS = 2**25
+_FEWEST_CALIBRATION_QUERIES = 128
+
+
+class Assessor:
+    """Gives a model the history that each split allows, and ranks its scores."""
+
+    def __init__(self, data: TemporalDataset, device: torch.device) -> None:
+        self.data, self.device = data, device
+        self._histories: dict[tuple[str, ...], History] = {}
+
+    def history(self, *splits: str) -> History:
+        """The history of the named splits, built once."""
+        if splits not in self._histories:
+            self._histories[splits] = History.of(self.data, *splits, device=self.device)
+        return self._histories[splits]
+
+    def scorer(self, model: Model, split: str, multi_step: bool = False) -> Score:
+        """The model's scores for queries of ``split``. Later splits are never in its history."""
+        readable = (
+            SPLITS[: SPLITS.index(split) + (not multi_step)] if self.data.task == "forecast" else ("train",)
+        )
+        return partial(model.eval().score, history=self.history(*readable))
+
+    @cached_property
+    def _validation(self) -> Evaluator:
+        most = _VALIDATION_CELLS[self.device.type] // self.data.num_entities
+        return Evaluator(self.data, "valid", device=self.device, most_queries=most)
+
+    def validate(self, model: Model) -> float:
+        """The validation MRR."""
+        return self._validation.rank(self.scorer(model, "valid")).metrics()["mrr"]
+
+    def weigh(self, models: Sequence[Model]) -> list[float]:
+        """The weights of the models' logits under which the validation answers are most likely."""
+        most = max(_CALIBRATION_CELLS // self.data.num_entities, _FEWEST_CALIBRATION_QUERIES)
+        sample = Evaluator(self.data, "valid", device=self.device, most_queries=most)
+        return processes.from_first(
+            lambda: fit_weights(
+                [sample.scores(self.scorer(model, "valid")) for model in models], sample.answers
+            )
+        )
+
+    def baseline(self, scale: float | None = None) -> Recurrence:
+        """The baseline with a known decay ``scale``, or else with the one that validation chooses."""
+        model = Recurrence(RecurrenceSettings(), self.data.num_entities, 2 * self.data.num_relations)
+        if scale is None:
+            model.select(partial(self.validate, model))
+        else:
+            model.scale.fill_(scale)
+        return model
+
+    def metrics(
+        self, model: Model, temperature: float, baseline: Model, protocol: Protocol
+    ) -> dict[str, Any]:
+        """The model's results on valid and test, and the baseline's on test."""
+        results: dict[str, Any] = {"protocol": protocol.name(self.data)}
+        for split in ("valid", "test"):
+            evaluator = Evaluator(self.data, split, protocol, self.device)
+            results[split] = evaluator.rank(
+                self.scorer(model, split, protocol.multi_step), temperature
+            ).report()
+        results["baseline"] = evaluator.rank(self.scorer(baseline, "test", protocol.multi_step)).report()
+        return results
+
+    def conclude(self, model: Model) -> dict[str, Any]:
+        """What a run records of a finished model: its temperature, its baseline and its metrics."""
+        temperature, baseline = 1 / self.weigh([model])[0], self.baseline()
+        return {
+            "temperature": temperature,
+            "baseline_scale": float(baseline.scale),
+            "metrics": self.metrics(model, temperature, baseline, Protocol()),
+        }

@@ -1,0 +1,64 @@
+"""One run from several."""
+
+import os
+from collections.abc import Sequence
+
+import torch
+
+from tgkg.errors import InputError
+from tgkg.models.average import Average
+from tgkg.models.registry import MODELS, blueprint
+from tgkg.models.settings import Settings
+from tgkg.run.assessment import Assessor
+from tgkg.run.trained import Run, load, require_free
+from tgkg.store.folder import RunFolder
+from tgkg.training import hardware
+
+
+def average(
+    runs: Sequence[Run | str | os.PathLike[str]],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    device: str | torch.device | None = None,
+    overwrite: bool = False,
+) -> Run:
+    """A run that sums its members' logits, with the weights that make the validation answers most likely.
+
+    Args:
+        runs: Two or more runs of tgkg's models on the same data and task, or their folders.
+        out: The folder for the new run. It holds copies of the members.
+        device: By default a GPU, if there is one.
+        overwrite: Whether to replace a run in ``out``.
+    """
+    if len(runs) < 2:
+        raise InputError("An average needs at least two runs.")
+    if out is not None and not overwrite:
+        require_free(RunFolder(out))
+    place = hardware.choose_device(device)
+    members = [run if isinstance(run, Run) else load(run, device=place) for run in runs]
+    data = members[0].data
+    for number, run in enumerate(members, start=1):
+        label = run.path or f"Run {number}"
+        if run.data.fingerprint != data.fingerprint:
+            raise InputError(f"{label} has other data or another task than the first run. Train them alike.")
+        if run.record["refit"]:
+            raise InputError(
+                f"{label} was refitted, so validation cannot weigh it. Train it without --refit."
+            )
+        if run.name not in (*MODELS, "average"):
+            raise InputError(f"{label} uses your own model class, which an average cannot load again.")
+    assessor, models = Assessor(data, place), [run.model.to(place) for run in members]
+    with hardware.explaining_memory_errors(), hardware.recycling_memory():
+        plans, sizes = [blueprint(model) for model in models], (data.num_entities, 2 * data.num_relations)
+        model = Average(Settings(epochs=0), *sizes, members=plans, weights=assessor.weigh(models))
+        for copy, original in zip(model.members, models, strict=True):
+            copy.load_state_dict(original.state_dict())
+        job = {"model": "average", "task": data.task, "data_hash": data.fingerprint, "settings": {}}
+        record = {"job": job, "log": [], "best_epoch": 0, "refit": False} | assessor.conclude(model.to(place))
+    result = Run(model, data, record, place)
+    for run in members:
+        if run.known is not run.data:
+            result.update(run.known)
+    if out is not None:
+        result.save(out, overwrite)
+    return result

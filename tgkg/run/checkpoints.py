@@ -1,0 +1,71 @@
+"""The state of unfinished training, from which ``--resume`` continues."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from tgkg.errors import InputError
+from tgkg.store.folder import UNFINISHED, RunFolder
+from tgkg.store.parts import pack_tensors, unpack_tensors
+from tgkg.training import processes
+from tgkg.training.trainer import Trainer
+
+_BYTES_PER_SECOND = 2e8
+_MOST_TIME_SAVING = 0.1
+
+
+def require_same_job(saved: Mapping[str, Any], job: Mapping[str, Any], folder: RunFolder) -> None:
+    """Refuses to resume with anything changed, and names each change."""
+    was, now = ({**one, **one["settings"]} for one in (saved, job))
+    changed = [name for name in now if name != "settings" and was.get(name) != now[name]]
+    changes = [
+        "the data differs" if name == "data_hash" else f"{name} was {was.get(name)} and is now {now[name]}"
+        for name in (["model"] if "model" in changed else changed)
+    ]
+    if changes:
+        raise InputError(
+            f"Cannot resume {folder.path}: {'; '.join(changes)}. Repeat the first command, or use another --out."
+        )
+
+
+class Checkpoints:
+    """Saves a trainer after each epoch, or less often if saving would take over a tenth of the time.
+
+    Args:
+        folder: The run's folder, or ``None`` to save nothing.
+        job: All that decides the result: model, settings, seed and data.
+        resume: Whether to continue from the folder's checkpoint, if it has one.
+
+    Attributes:
+        before_refit: The record of the finished first training, while a refit is under way.
+    """
+
+    def __init__(self, folder: RunFolder | None, job: dict[str, Any], resume: bool) -> None:
+        self.folder, self.job, self._saved_at = folder, job, time.monotonic()
+        self._found = processes.from_first(self._read) if resume else None
+        self.before_refit: dict[str, Any] | None = self._found[0]["before_refit"] if self._found else None
+
+    def _read(self) -> tuple[dict[str, Any], dict[str, bytes]] | None:
+        if self.folder is None or not self.folder.has(UNFINISHED):
+            return None
+        record, parts = self.folder.read(UNFINISHED)
+        require_same_job(record["job"], self.job, self.folder)
+        return record, parts
+
+    def restore(self, trainer: Trainer) -> None:
+        """Puts the first trainer that asks into the saved state, if there is one."""
+        if self._found is not None:
+            record, parts = self._found
+            trainer.restore(record["log"], unpack_tensors(parts["state.safetensors"]))
+            self._found = None
+
+    def save(self, trainer: Trainer) -> None:
+        """Saves the trainer's state, if that is due."""
+        if self.folder is None or processes.number() > 0:
+            return
+        state = trainer.state()
+        seconds = sum(tensor.nbytes for tensor in state.values()) / _BYTES_PER_SECOND
+        if seconds <= _MOST_TIME_SAVING * max(time.monotonic() - self._saved_at, 1):
+            record = {"job": self.job, "log": trainer.log, "before_refit": self.before_refit}
+            self.folder.write(UNFINISHED, record, {"state.safetensors": pack_tensors(state)})
+            self._saved_at = time.monotonic()

@@ -1,0 +1,55 @@
+"""What the known facts say about one entity: priors for Bayes' rule, and which answers are known."""
+
+import numpy as np
+
+from tgkg.data.history import History
+
+
+class Neighbours:
+    """The entries of a history by subject, on the CPU."""
+
+    def __init__(self, history: History) -> None:
+        subject, order = history.subject.sort(stable=True)
+        self.first = np.searchsorted(subject.cpu().numpy(), np.arange(history.num_entities + 1))
+        columns = (history.relation, history.object, *history.bounds)
+        self.relation, self.object, self.start, self.end = (column[order].cpu().numpy() for column in columns)
+        self.num_relations, self.forecasts = history.num_relations // 2, history.task == "forecast"
+
+    def _of(self, subject: int) -> slice:
+        return slice(self.first[subject], self.first[subject + 1])
+
+    def holds(self, subject: int, relation: int, answer: int, first: int | None, last: int | None) -> bool:
+        """Whether the fact is known at any step from ``first`` to ``last``, or at all if those are ``None``."""
+        own = self._of(subject)
+        found = own.start + np.flatnonzero(self.object[own] == answer)
+        found = found[self.relation[found] == relation]
+        if len(found) and first is not None:
+            found = found[(self.end[found] >= first) & (self.start[found] <= last)]
+        return len(found) > 0
+
+    def relation_prior(self, subject: int, time: int | None) -> np.ndarray:
+        """P(relation | subject), without inverses. A forecast counts only facts before ``time``."""
+        usable = (self.relation < self.num_relations) & (self.start < time if self.forecasts else True)
+        own = self._of(subject)
+        parts = (self.relation[own][usable[own]], self.relation[usable])
+        return _smoothed(*(np.bincount(part, minlength=self.num_relations) for part in parts))
+
+    def time_prior(self, subject: int, relation: int | None, steps: np.ndarray) -> np.ndarray:
+        """P(step | subject, relation) over ``steps``, from the facts that hold at each."""
+
+        def holding(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+            return np.searchsorted(np.sort(start), steps, "right") - np.searchsorted(np.sort(end), steps)
+
+        own = self._of(subject)
+        chosen = np.ones(len(self.relation), dtype=bool) if relation is None else self.relation == relation
+        return _smoothed(
+            holding(self.start[own][chosen[own]], self.end[own][chosen[own]]),
+            holding(self.start[chosen], self.end[chosen]),
+            strength=len(steps) ** 0.5,
+        )
+
+
+def _smoothed(own: np.ndarray, general: np.ndarray, strength: float = 1.0) -> np.ndarray:
+    """The shares of ``own`` after adding ``strength`` facts, spread as ``general`` is after adding one each."""
+    counts = own + strength * (general + 1) / (general + 1).sum()
+    return counts / counts.sum()

@@ -1,0 +1,64 @@
+"""Users' queries, from names and dates to ids and steps."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import tgkg
+from tgkg.data.dataset import TemporalDataset
+from tgkg.data.history import History
+from tgkg.errors import InputError
+
+PARTS = ("subject", "relation", "object", "time", "end")
+
+
+class Question(NamedTuple):
+    """A fact in ids and steps, with ``None`` for what is left out."""
+
+    subject: int | None
+    relation: int | None
+    object: int | None
+    time: int | None
+    end: int | None
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value.strip() in ("", "?"))
+
+
+def parse_question(given: Mapping[str, Any], data: TemporalDataset, history: History) -> Question:
+    """Checks one query against the data's names, and against what the model's ``history`` can hold."""
+    values: dict[str, Any] = dict.fromkeys(PARTS)
+    for part in PARTS:
+        if _is_blank(value := given.get(part)):
+            continue
+        if part in ("time", "end"):
+            values[part] = int(data.calendar.steps(np.array([tgkg.io.parse_time(value, data)]))[0])
+            continue
+        is_relation = part == "relation"
+        names = data.relations if is_relation else data.entities
+        values[part] = names.find(str(value), "relation" if is_relation else "entity")
+        if values[part] >= (history.num_relations // 2 if is_relation else history.num_entities):
+            advice = "Train it again" if is_relation else "Train it again, or use trace or dage, which can"
+            raise InputError(f"{value!r} is new since training, and this model cannot score it. {advice}.")
+    question = Question(**values)
+    if question[:3].count(None) > 1:
+        raise InputError("Give at least two of subject, relation and object. The one left out is predicted.")
+    if question.end is not None:
+        if data.task == "forecast":
+            raise InputError("A forecast is for one step, so it takes no --end.")
+        if question.time is None or question.end < question.time:
+            raise InputError("--end needs a --time that is no later.")
+    return question
+
+
+def read_questions(source: Any) -> list[dict[str, str]]:
+    """The rows of a table of queries, whose columns are named as :data:`PARTS`."""
+    cells = tgkg.io.read_cells(source).rename(columns={"date": "time", "start": "time"})
+    if len(set(cells.columns) & set(PARTS[:3])) < 2 or cells.columns.duplicated().any():
+        raise InputError(
+            "The queries need a header with at least two of subject, relation and object, and optionally "
+            f"time and end, each once. Found: {', '.join(map(str, cells.columns))}."
+        )
+    return cells.to_dict("records")

@@ -1,0 +1,55 @@
+"""Data sets and tensors as the bytes of JSON and safetensors files."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+
+import numpy as np
+import safetensors.numpy
+import safetensors.torch
+from torch import Tensor
+
+from tgkg.data.calendar import Calendar
+from tgkg.data.dataset import TemporalDataset
+from tgkg.data.facts import Facts
+from tgkg.data.vocabulary import Vocabulary
+
+_PLAIN_FIELDS = ("task", "name", "dropped", "as_of", "reader")
+_VOCABULARIES = ("entities", "relations")
+
+
+def pack_data(data: TemporalDataset, stem: str) -> dict[str, bytes]:
+    """The two parts that hold ``data``: its facts, and everything else."""
+    header = {name: getattr(data, name) for name in _PLAIN_FIELDS} | {"calendar": asdict(data.calendar)}
+    for name in _VOCABULARIES:
+        names, keys = getattr(data, name).names, getattr(data, name).keys
+        header[name] = {"names": names, "keys": None if keys == names else keys}
+    columns = {name: np.ascontiguousarray(column) for name, column in data.facts.columns().items()}
+    return {
+        f"{stem}.json": json.dumps(header, ensure_ascii=False).encode(),
+        f"{stem}.safetensors": safetensors.numpy.save(columns),
+    }
+
+
+def unpack_data(parts: Mapping[str, bytes], stem: str) -> TemporalDataset:
+    """The inverse of :func:`pack_data`."""
+    header = json.loads(parts[f"{stem}.json"])
+    return TemporalDataset(
+        facts=Facts(**safetensors.numpy.load(parts[f"{stem}.safetensors"])),
+        calendar=Calendar(**header["calendar"]),
+        entities=Vocabulary(**header["entities"]),
+        relations=Vocabulary(**header["relations"]),
+        **{name: header[name] for name in _PLAIN_FIELDS},
+    )
+
+
+def pack_tensors(tensors: Mapping[str, Tensor]) -> bytes:
+    """Tensors from any device. Each is copied, as safetensors refuses those that share memory."""
+    return safetensors.torch.save(
+        {name: value.to("cpu", copy=True).contiguous() for name, value in tensors.items()}
+    )
+
+
+def unpack_tensors(content: bytes) -> dict[str, Tensor]:
+    """The inverse of :func:`pack_tensors`, on the CPU."""
+    return safetensors.torch.load(content)

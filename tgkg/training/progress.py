@@ -1,0 +1,44 @@
+"""Shows training on standard error, and optionally in TensorBoard."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.progress import track
+
+from tgkg.data.history import Batch
+from tgkg.errors import InputError
+
+
+class Progress:
+    """A bar for the running epoch on a terminal, and one line for each finished epoch."""
+
+    def __init__(self, epochs: int, visible: bool) -> None:
+        self.epochs, self.console = epochs, Console(stderr=True, quiet=not visible, highlight=False)
+
+    def track(self, batches: Sequence[Batch]) -> Iterator[Batch]:
+        """The batches, under a bar."""
+        if self.console.quiet or not self.console.is_terminal:
+            return iter(batches)
+        return iter(track(batches, "training", console=self.console, transient=True))
+
+    def __call__(self, entry: dict[str, Any]) -> None:
+        valid = f"  valid MRR {entry['valid_mrr']:.4f}" if "valid_mrr" in entry else ""
+        line = f"epoch {entry['epoch']}/{self.epochs}  loss {entry['loss']:.4f}  {entry['seconds']:.2f} s"
+        self.console.print(line + valid)
+
+
+class TensorBoardLog:
+    """Writes each epoch's figures to a folder for TensorBoard."""
+
+    def __init__(self, folder: str) -> None:
+        try:
+            from torch.utils.tensorboard import SummaryWriter
+        except ImportError:
+            raise InputError("--tensorboard needs the package tensorboard: pip install tensorboard") from None
+        self.writer = SummaryWriter(folder)
+
+    def __call__(self, entry: dict[str, Any]) -> None:
+        for name in entry.keys() - {"epoch"}:
+            self.writer.add_scalar(name, entry[name], entry["epoch"])
+        self.writer.flush()

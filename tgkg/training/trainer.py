@@ -1,0 +1,145 @@
+"""The training loop."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tgkg.data.history import Batch, History
+from tgkg.models.base import Model
+from tgkg.training import hardware, processes
+from tgkg.training.optimizers import rate_factor
+from tgkg.training.step import Step
+
+
+class Diverged(ArithmeticError):
+    """The loss or a weight is no longer finite."""
+
+
+def seed_for(seed: int, epoch: int) -> None:
+    """Seeds torch for one epoch, so that a resumed run draws what an unbroken one would."""
+    torch.manual_seed(int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0]))
+
+
+def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
+
+
+class Trainer:
+    """Trains a model by its settings, and keeps the weights that did best on validation.
+
+    Args:
+        model: The model, on the history's device.
+        history: The training facts.
+        validate: Returns the model's validation MRR. Without it the latest weights count as the best.
+        seed: The seed of shuffling and dropout.
+
+    Attributes:
+        log: For each finished epoch, its ``epoch``, ``loss``, ``seconds`` and any ``valid_mrr``.
+    """
+
+    def __init__(
+        self, model: Model, history: History, validate: Callable[[], float] | None = None, seed: int = 0
+    ) -> None:
+        self.model, self.history, self.validate, self.seed = model, history, validate, seed
+        self.log: list[dict[str, Any]] = []
+        self._best: dict[str, Tensor] = {}
+        self._saved_optimizer: dict[str, Tensor] = {}
+        self.step: Step | None = None
+
+    @property
+    def best_epoch(self) -> int:
+        """The epoch with the highest validation MRR, the earliest on a tie; or else the latest."""
+        validated = [entry for entry in self.log if "valid_mrr" in entry]
+        return max(validated, key=lambda entry: entry["valid_mrr"])["epoch"] if validated else len(self.log)
+
+    def _out_of_patience(self) -> bool:
+        since_best = sum("valid_mrr" in entry for entry in self.log[self.best_epoch :])
+        return 0 < self.model.settings.patience <= since_best
+
+    def epochs(
+        self, last: int | None = None, track: Callable[[Sequence[Batch]], Iterator[Batch]] = iter
+    ) -> Iterator[dict[str, Any]]:
+        """Trains up to epoch ``last`` or an early stop, and yields each epoch's entry in the log.
+
+        Args:
+            last: By default the settings' ``epochs``, which always set the schedule's length.
+            track: Iterates over an epoch's batches, to show progress.
+
+        Raises:
+            Diverged: The run must stop. :meth:`best_weights` is still good.
+        """
+        settings = self.model.settings
+        last = settings.epochs if last is None else last
+        while (
+            len(self.log) < last
+            and any(True for _ in self.model.parameters())
+            and not self._out_of_patience()
+        ):
+            entry = self._train_epoch(track)
+            due = entry["epoch"] % settings.validate_every == 0 or entry["epoch"] == last
+            if self.validate is not None and due:
+                entry["valid_mrr"] = self._validated(self.validate)
+            self.log.append(entry)
+            if self.best_epoch == entry["epoch"]:
+                self._best = {name: value.clone() for name, value in self.model.state_dict().items()}
+            yield entry
+
+    def _train_epoch(self, track: Callable[[Sequence[Batch]], Iterator[Batch]]) -> dict[str, Any]:
+        settings, device, done = self.model.settings, self.history.device, len(self.log)
+        started = time.perf_counter()
+        seed_for(self.seed, done + 1)
+        batches = self.model.train().batches(self.history)
+        step = self.step = self.step or self._make_step(len(batches))
+        total = torch.zeros((), device=device)
+        for position, batch in enumerate(track(batches)):
+            progress = (done + (position + 0.5) / len(batches)) / settings.epochs
+            total += step(batch, settings.lr * rate_factor(settings.schedule, progress))
+            if device.type == "cpu" and not total.isfinite():
+                break
+        loss = float(total) / len(batches)
+        if not (math.isfinite(loss) and torch.nn.utils.get_total_norm(step.weights).isfinite()):
+            raise Diverged
+        processes.copy_from_first(self.model.buffers())
+        hardware.synchronize(device)
+        return {"epoch": done + 1, "loss": loss, "seconds": time.perf_counter() - started}
+
+    def _make_step(self, steps_per_epoch: int) -> Step:
+        step = Step(self.model, self.history, steps_per_epoch)
+        for name, value in self._saved_optimizer.items():
+            position, key = name.split(".")
+            weight = step.weights[int(position)]
+            step.optimizer.state[weight][key] = value.to(weight.device, copy=True)
+        self._saved_optimizer = {}
+        return step
+
+    def _validated(self, validate: Callable[[], float]) -> float:
+        self.model.eval()
+        with torch.compiler.set_stance("force_eager"):
+            return validate()
+
+    def best_weights(self) -> dict[str, Tensor]:
+        """The weights of :attr:`best_epoch`."""
+        return self._best or self.model.state_dict()
+
+    def state(self) -> dict[str, Tensor]:
+        """All tensors that :meth:`restore` needs, after an epoch."""
+        assert self.step is not None
+        tensors = {f"model.{name}": value for name, value in self.model.state_dict().items()}
+        if self.best_epoch < len(self.log):
+            tensors |= {f"best.{name}": value for name, value in self._best.items()}
+        for position, weight in enumerate(self.step.weights):
+            moments = self.step.optimizer.state.get(weight, {})
+            tensors |= {f"optimizer.{position}.{key}": value for key, value in moments.items()}
+        return tensors
+
+    def restore(self, log: Sequence[dict[str, Any]], tensors: Mapping[str, Tensor]) -> None:
+        """Continues from a saved :attr:`log` and :meth:`state`."""
+        self.log = list(log)
+        self.model.load_state_dict(_under("model.", tensors))
+        self._best = _under("best.", tensors) or _under("model.", tensors)
+        self._saved_optimizer = _under("optimizer.", tensors)
