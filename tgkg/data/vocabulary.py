@@ -60,11 +60,17 @@ class Vocabulary:
         return matches[0]
 
     def extended(self, other: "Vocabulary") -> tuple["Vocabulary", np.ndarray]:
-        """This vocabulary with ``other``'s new keys appended, and the id there of each of ``other``'s."""
+        """This vocabulary with ``other``'s new keys appended, and the id there of each of ``other``'s.
+
+        If ``other`` has no keys of its own, its names may be this one's names or keys.
+        """
         ids = {key: index for index, key in enumerate(self.keys)}
-        names, taken = list(self.names), set(self.names)
+        if other.keys == other.names:
+            ids = {name: index for index, name in enumerate(self.names)} | ids
+        names, keys, taken = list(self.names), list(self.keys), set(self.names)
         for key, name in zip(other.keys, other.names, strict=True):
             if key not in ids:
                 ids[key] = len(names)
+                keys.append(key)
                 names.append(f"{name} ({key})" if name in taken else name)
-        return Vocabulary(names, list(ids)), np.array([ids[key] for key in other.keys], dtype=np.int64)
+        return Vocabulary(names, keys), np.array([ids[key] for key in other.keys], dtype=np.int64)

@@ -63,7 +63,7 @@ def _add_marked(rows: Rows, table: Table) -> None:
 
 
 def _with_valid(data: TemporalDataset, split: np.ndarray) -> np.ndarray:
-    """Takes a tenth of train for validation: its last snapshots for forecasting, and random facts otherwise."""
+    """Takes a tenth of train for validation: the last snapshots to forecast, else random facts."""
     train, split = np.flatnonzero(split == TRAIN), split.copy()
     facts = data.stepped[train]
     parts = splits.by_time(facts.time) if data.task == "forecast" else splits.at_random(facts)
@@ -73,7 +73,7 @@ def _with_valid(data: TemporalDataset, split: np.ndarray) -> np.ndarray:
 
 
 def read_folder(folder: Path, task: str | None, as_of: Any = None, **options: Any) -> TemporalDataset:
-    """Reads a folder's splits as they are, repeated rows included. ``options`` are those of the table reader."""
+    """Reads a folder's splits as they are, repeated rows included, with the table reader's ``options``."""
     files = split_files(folder)
     for name, paths in files.items():
         if len(paths) > 1:

@@ -36,7 +36,7 @@ def load_dataset(*sources: Source, task: str | None = None, **reader_options: An
     Args:
         *sources: A benchmark's name in any case, ``"baseball"``, a folder with train, valid and test files,
             or what :func:`~tgkg.read_table` reads. A file or such a folder wins over a built-in name.
-        task: ``"forecast"`` or ``"complete"``. By default to forecast, unless the given splits do not allow it.
+        task: ``"forecast"`` or ``"complete"``. By default to forecast, if the splits allow it.
         **reader_options: The options of :func:`~tgkg.read_table`.
     """
     if task is not None:

@@ -44,7 +44,7 @@ def _orders_of(fields: list[str], full_year: bool) -> dict[str, list[str]]:
     long = [field.isdigit() and len(field) > 2 for field in fields]
     if len(fields) < 3:  # a year, with or without its month
         fields = fields[::-1] if named == [0] or (long[-1] and not long[0]) else fields
-        return {"": fields} if any(long) or full_year else {}
+        return {"": fields} if full_year or len(fields[0]) > len(fields) + 1 else {}
     first, second, third = fields
     if long[0] or (full_year and not named and not long[2]):
         return {"": fields}
@@ -79,7 +79,7 @@ def _other_spelling(text: str) -> int | None:
 
 @lru_cache(maxsize=1024)
 def readings(text: str) -> dict[str, int]:
-    """The moment of a date under each of :data:`ORDERS` that fits it, or under ``""`` if order plays no part."""
+    """A date's moment under each of :data:`ORDERS` that fits, or under ``""`` if order plays no part."""
     text = _FILLER.sub("", text.lower().translate(_DASHES)).strip(" ,")
     if (moment := _other_spelling(text)) is not None:
         return {"": moment}
@@ -89,7 +89,7 @@ def readings(text: str) -> dict[str, int]:
     fields = re.findall(r"\d+|[a-z]+", text, re.ASCII)
     if not 1 <= len(fields) <= 3 or re.search(r"[^0-9a-z\s,./_年月日-]", text[len(sign) :]):
         return {}
-    if len(fields) == 2 and re.fullmatch(r"[+-]?\d+[.,]\d+", text) and len(fields[1]) != 4:
+    if re.fullmatch(r"[+-]?\d+[.,]\d{1,3}", text):
         return {}  # a decimal number
     full_year, moments = bool(era or sign), {}
     for order, (year_text, *rest) in _orders_of(fields, full_year).items():

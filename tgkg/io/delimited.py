@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,7 +16,7 @@ import pyarrow.csv
 from tgkg import limits
 from tgkg.errors import InputError
 from tgkg.io.table import HEAD_ROWS, Column, Row, Table, texts
-from tgkg.io.text import CountedLines, decoded_start
+from tgkg.io.text import Opener, arrow_file, count_lines, decoded_start, utf8_blocks
 
 _SEPARATORS = "\t;|,"  # a tie goes to the one least likely to be part of a cell
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
@@ -26,7 +26,7 @@ csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE_BYTES))
 
 
 def _records(lines: Iterable[str], separator: str, quoted: bool, strict: bool = False) -> Any:
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     return csv.reader(lines, delimiter=separator, quoting=quoting, strict=strict, skipinitialspace=quoted)
 
 
@@ -57,9 +57,7 @@ class DelimitedTable(Table):
 
     row_word = "line"
 
-    def __init__(
-        self, name: str, opener: Callable[[], IO[bytes]], encoding: str | None, separator: str | None
-    ) -> None:
+    def __init__(self, name: str, opener: Opener, encoding: str | None, separator: str | None) -> None:
         self.name, self._open = name, opener
         text, self.encoding = decoded_start(name, opener, encoding)
         if separator is None:
@@ -71,7 +69,7 @@ class DelimitedTable(Table):
         self.quoted = self.separator != "\t" or _tabs_are_quoted(text)
 
     def _unquote(self, cell: str) -> str:
-        """Removes quotes that parsing left: after a space, or round a cell that a spreadsheet had to quote."""
+        """Removes quotes that parsing left: after a space, or round a cell that needed them."""
         match = _QUOTED.fullmatch(cell.strip(" "))
         if match and (cell[0] == " " if self.quoted else "," in cell or '""' in cell):
             return match[1].replace('""', '"')
@@ -124,7 +122,7 @@ class DelimitedTable(Table):
                 )
             if "".join(cells[width:]).strip():
                 raise InputError(
-                    f"{self.place(number)}: the row has {len(cells)} cells, but the table has {width} columns. "
+                    f"{self.place(number)}: the row has {len(cells)} cells, but the table has {width}. "
                     f"Put quotes round a cell that holds {self.separator!r}, or check --separator."
                 )
 
@@ -137,30 +135,36 @@ class DelimitedTable(Table):
             uneven.append(row.text)
             return "skip"
 
-        with self._open() as stream:
-            lines = CountedLines(self.name, stream)
-            try:
-                table = pyarrow.csv.read_csv(
-                    lines,
-                    pyarrow.csv.ReadOptions(column_names=names, skip_rows=start - 1, encoding=self.encoding),
-                    pyarrow.csv.ParseOptions(
-                        delimiter=self.separator,
-                        quote_char='"' if self.quoted else False,
-                        newlines_in_values=self.quoted,
-                        ignore_empty_lines=False,
-                        invalid_row_handler=set_aside,
-                    ),
-                    pyarrow.csv.ConvertOptions(
-                        include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
-                    ),
-                )
-            except (pa.ArrowInvalid, UnicodeError) as error:
-                self.require_closed_quotes()
-                raise InputError(
-                    f"Cannot read {self.name} as {self.encoding} text: {error}. "
-                    "Name its encoding, such as --encoding cp1252."
-                ) from error
-        if self.quoted and lines.count != start - 1 + len(table) + len(uneven):
+        def read(file: pa.NativeFile, handler: Callable[[Any], str] | None) -> pa.Table:
+            return pyarrow.csv.read_csv(
+                file.get_stream(0, file.size()),
+                pyarrow.csv.ReadOptions(column_names=names, skip_rows=start - 1, use_threads=handler is None),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator,
+                    quote_char='"' if self.quoted else False,
+                    newlines_in_values=self.quoted,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=handler,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string())
+                ),
+            )
+
+        try:
+            lines = count_lines(self.name, utf8_blocks(self._open, self.encoding))
+            with arrow_file(self._open, self.encoding) as file:
+                try:
+                    table = read(file, None)
+                except pa.ArrowInvalid:
+                    table = read(file, set_aside)
+        except (pa.ArrowInvalid, UnicodeError) as error:
+            self.require_closed_quotes()
+            raise InputError(
+                f"Cannot read {self.name} as {self.encoding} text: {error}. "
+                "Name its encoding, such as --encoding cp1252."
+            ) from error
+        if self.quoted and lines != start - 1 + len(table) + len(uneven):
             self.require_closed_quotes()
         return table, uneven
 
@@ -174,7 +178,7 @@ class DelimitedTable(Table):
         odd_cells: list[list[str]] = [[] for _ in positions]
         misfit = any("".join(column.values.to_pylist()).strip() for column in columns[len(positions) :])
         for line in uneven:
-            cells = next(_records(io.StringIO(line, newline=""), self.separator, self.quoted), [])
+            cells: list[str] = next(_records(io.StringIO(line, newline=""), self.separator, self.quoted), [])
             if not _is_blank_or_comment(cells):
                 misfit = misfit or len(cells) < needed or bool("".join(cells[width:]).strip())
                 for collected, position in zip(odd_cells, positions, strict=True):

@@ -12,7 +12,7 @@ import warnings
 import weakref
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -27,10 +27,9 @@ from tgkg.io.dates import looks_like_time
 from tgkg.io.delimited import DelimitedTable
 from tgkg.io.frames import FrameTable
 from tgkg.io.table import Table
-from tgkg.io.text import encoding_of
+from tgkg.io.text import Opener, arrow_file, encoding_of
 
 Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
-_Opener = Callable[[], IO[bytes]]
 
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
 _NOT_A_TABLE = re.compile(
@@ -71,6 +70,19 @@ def _json_table(name: str, text: str) -> Table:
     if records and any(isinstance(value, dict) for value in records[0].values()):
         return FrameTable(name, pd.json_normalize(records))
     return FrameTable(name, pd.DataFrame(records, dtype=object))
+
+
+def _parquet_table(name: str, opener: Opener) -> Table:
+    import pyarrow.parquet
+
+    with arrow_file(opener) as file:
+        fields = pyarrow.parquet.read_schema(file)
+        text_columns = [field.name for field in fields if field.type in (pa.string(), pa.large_string())]
+        table = pyarrow.parquet.ParquetFile(file, read_dictionary=text_columns).read()
+    # Text becomes categories, which are small. Other types stay Arrow's, so integers with gaps stay exact.
+    types = {field.type: pd.ArrowDtype(field.type) for field in fields if field.name not in text_columns}
+    types = {kind: dtype for kind, dtype in types.items() if not pa.types.is_dictionary(kind)}
+    return FrameTable(name, table.to_pandas(types_mapper=types.get, ignore_metadata=True, use_threads=False))
 
 
 def _excel_table(name: str, stream: IO[bytes], sheet: str | int | None) -> Table:
@@ -130,12 +142,12 @@ class FileOptions:
             for path in _paths(source):
                 with reading(str(path)):
                     # A pipe can be read only once.
-                    opener = (
+                    opener: Any = (
                         partial(path.open, "rb") if path.is_file() else partial(io.BytesIO, path.read_bytes())
                     )
                     yield from self._open(str(path), opener)
 
-    def _open(self, name: str, opener: _Opener, depth: int = 0) -> Iterator[Table]:
+    def _open(self, name: str, opener: Opener, depth: int = 0) -> Iterator[Table]:
         with opener() as stream:
             start = stream.read(512)
         if depth > _MAX_NESTING or start[257:262] == b"ustar":
@@ -147,11 +159,7 @@ class FileOptions:
         elif start.startswith(b"\xd0\xcf\x11\xe0"):
             raise InputError(f"{name} is an old or encrypted Excel file. Save it as .xlsx or CSV.")
         elif start.startswith(b"PAR1\x15"):
-            import pyarrow.parquet
-
-            with opener() as stream:
-                table = pyarrow.parquet.ParquetFile(pa.BufferReader(stream.read())).read()
-            yield FrameTable(name, table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True))
+            yield _parquet_table(name, opener)
         elif _JSON_START.match(start) or re.search(r"\.(json|jsonl|ndjson)(\.\w+)?$", name, re.I):
             with opener() as stream:
                 content = stream.read()
@@ -163,7 +171,7 @@ class FileOptions:
         else:
             yield DelimitedTable(name, opener, self.encoding, self.separator)
 
-    def _open_zip(self, name: str, opener: _Opener, depth: int) -> Iterator[Table]:
+    def _open_zip(self, name: str, opener: Opener, depth: int) -> Iterator[Table]:
         with opener() as stream, zipfile.ZipFile(stream) as archive:
             if "xl/workbook.xml" in archive.namelist():
                 yield _excel_table(name, stream, self.sheet)
@@ -186,12 +194,12 @@ def _closing_also(inner: Any, outer: IO[bytes]) -> IO[bytes]:
     return inner
 
 
-def _decompressed(codec: Any, opener: _Opener) -> IO[bytes]:
+def _decompressed(codec: Any, opener: Opener) -> IO[bytes]:
     stream = opener()
     return _closing_also(codec.open(stream), stream)
 
 
-def _member(opener: _Opener, member: zipfile.ZipInfo) -> IO[bytes]:
+def _member(opener: Opener, member: zipfile.ZipInfo) -> IO[bytes]:
     stream = opener()
     try:
         return _closing_also(zipfile.ZipFile(stream).open(member), stream)

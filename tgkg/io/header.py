@@ -98,7 +98,9 @@ def find_body(table: Table, expected: Collection[str], header: bool | None, leas
     # Sorting a file moves its header down among the rows.
     times = [position for position in range(below.width) if below.holds_times(position)]
     for number, row in enumerate(rows[:index]):
-        if len(row.cells) == below.width and _filled(row) > 2 and _has_time(row):
-            if all(looks_like_time(row.cells[position]) for position in times if row.cells[position]):
-                return Body(first.cells, rows[number:], below.width)
+        dated = _has_time(row) and all(
+            looks_like_time(cell) for at, cell in enumerate(row.cells) if cell and at in times
+        )
+        if dated and len(row.cells) == below.width and _filled(row) > 2:
+            return Body(first.cells, rows[number:], below.width)
     return below

@@ -18,12 +18,31 @@ ROLES = (*NAME_ROLES, "time")
 
 # The names that need no option. An earlier group wins; two columns of one group need a choice.
 OBVIOUS_NAMES = {
-    "subject": ["subject", "head headentity subj subjectname subjectid", "source src actor actor1 sender sourcename", "s h from item entity1"],
-    "relation": ["relation", "predicate rel relationship relationtype relationname relationid edgetype", "action verb eventtype property", "event type r p"],
-    "object": ["object", "tail tailentity obj objectname objectid", "target dst destination actor2 recipient receiver targetname", "o to entity2"],
-    "time": ["time date timestamp datetime eventdate eventtime", "start startdate starttime startyear begin since validfrom", "ts t when year month week day from"],
+    "subject": [
+        "subject",
+        "head headentity subj subjectname subjectid",
+        "source src actor actor1 sender sourcename",
+        "s h from item entity1",
+    ],
+    "relation": [
+        "relation",
+        "predicate rel relationship relationtype relationname relationid edgetype",
+        "action verb eventtype property",
+        "event type r p",
+    ],
+    "object": [
+        "object",
+        "tail tailentity obj objectname objectid",
+        "target dst destination actor2 recipient receiver targetname",
+        "o to entity2",
+    ],
+    "time": [
+        "time date timestamp datetime eventdate eventtime",
+        "start startdate starttime startyear begin since validfrom",
+        "ts t when year month week day from",
+    ],
     "end": ["end enddate endtime endyear until validto validuntil"],
-}  # fmt: skip
+}
 
 Choices = dict[str, str | int]
 
@@ -60,6 +79,13 @@ def _is_export(preset: Preset, table: Table, body: Body) -> bool:
     names = set(map(plain, body.names))
     found = [any(plain(str(name)) in names for name in options) for options in preset.columns.values()]
     return bool(found) and all(found)
+
+
+def _could_end(start: str, end: str) -> bool:
+    if all(re.fullmatch(r"-?[0-9]{1,18}", bound) for bound in (start, end)):
+        return int(end) >= int(start)
+    is_number = re.fullmatch(r"-?[\d.]+", end)
+    return end.lower() in NO_TIME + OPEN_BOUND or (looks_like_time(end) and not is_number)
 
 
 class _Chooser:
@@ -137,29 +163,17 @@ class _Chooser:
         position = (*ROLES, "end").index(role)
         if position >= self.body.width or self.body.width > 5 or position in self.places.values():
             return None
-        if role != "end":  # a date where a name should be means another order
-            cells = self.body.cells(position)
-            misplaced = role != "time" and all(looks_like_time(cell) and not cell.isdigit() for cell in cells)
-            return None if misplaced and cells and not self.body.holds_times(3) else position
+        return position if role != "end" or self._fifth_holds_ends() else None
+
+    def _fifth_holds_ends(self) -> bool:
+        """Tells ends from the filler in RE-GCN's files, and from a weight or a note."""
         pairs = [(cells[3], cells[4]) for _, cells in self.body.sample if len(cells) > 4 and cells[4]]
-        pairs = [(start, end) for start, end in pairs if end.lower() not in NO_TIME + OPEN_BOUND]
-        numbers = [
-            (float(start), float(end))
-            for start, end in pairs
-            if re.fullmatch(r"-?\d+ -?[\d]+(\.\d+)?", f"{start} {end}")
-        ]
-        if any(end in ("0", "-1") for _, end in pairs) and len({end for _, end in pairs}) == 1:
-            return None  # the filler in RE-GCN's and RE-Net's files
-        like_starts = [
-            looks_like_time(end) and (start.isdigit() or not re.fullmatch(r"\d{1,2}|\d*\.\d+", end))
-            for start, end in pairs
-        ]
-        if 2 * sum(like_starts) >= len(pairs) and 2 * sum(end < start for start, end in numbers) <= len(
-            numbers
-        ):
-            return position if self.body.cells(position) else None
+        if {end for _, end in pairs} in (set(), {"0"}, {"-1"}):
+            return False
+        if 2 * sum(_could_end(start, end) for start, end in pairs) > len(pairs):
+            return True
         logger.warning("The fifth column of %s is not read. If it holds ends, give --end 4.", self.table.name)
-        return None
+        return False
 
     def missing(self, roles: list[str]) -> InputError:
         """The error for roles that have no column."""
@@ -208,7 +222,7 @@ def find_layout(table: Table, choices: Choices, preset: Preset | None, header: b
                 "The column %r is not read. If facts last until then, give --end.", chooser.names[end]
             )
     for role in NAME_ROLES if preset.label_suffix else ():
-        if f"{role}_label" not in places and isinstance(place := places[role], int):
-            if (label := chooser.named(role, f"{chooser.names[place]}{preset.label_suffix}")) is not None:
-                places[f"{role}_label"] = label
+        if isinstance(place := places[role], int) and f"{role}_label" not in places:
+            label = chooser.named(role, f"{chooser.names[place]}{preset.label_suffix}")
+            places.update({} if label is None else {f"{role}_label": label})
     return Layout(table, body, preset, places)

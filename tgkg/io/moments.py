@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 _FAR_FUTURE = moment_of(2999)  # databases write 9999-12-31, 4712-12-31 or 2999-12-31 for "no end"
 _LAST_YEAR = 9999
+_USUAL_COUNTS = {"excel": (30_000, 55_000), "unix": (10**8, 10**10), "unix-ms": (10**11, 10**13)}
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,14 @@ def _parse(cells: Column, rows: Rows, date_format: str | None, step: str | None)
     if times.date_format != "integer" or date_format or step:
         return times
     distinct = np.unique(times.moments[times.moments != UNKNOWN])
-    if 10**8 < np.median(distinct) < 10**10:
-        if rows.layouts[0].preset.unix_midnights:
-            days = parse_times(cells.values, "unix-day")
-            return days if len(np.unique(days.moments)) == len(distinct) else times
-        logger.warning(
-            "The times are read as plain integers. If they are Unix seconds, give --date-format unix."
-        )
+    if rows.layouts[0].preset.unix_midnights and distinct[0] > 10**8:
+        days = parse_times(cells.values, "unix-day")
+        return days if len(np.unique(days.moments[days.moments != UNKNOWN])) == len(distinct) else times
+    for name, (low, high) in _USUAL_COUNTS.items():
+        if low < distinct[0] and distinct[-1] < high:
+            logger.warning(
+                "The times are read as plain integers. If they are dates, give --date-format %s.", name
+            )
     return times
 
 

@@ -17,7 +17,7 @@ def in_sorted_order(column: Column) -> Column:
 
 
 def labelled(keys: Sequence[str], labels: Sequence[str]) -> Vocabulary:
-    """Names each key by its label. A key is its own name if it has none, and follows a label that is shared."""
+    """Names each key by its label, or by itself if it has none. A shared label gets the key added."""
     names = [label or key for key, label in zip(keys, labels, strict=True)]
     uses = Counter(names)
     names = [
@@ -28,7 +28,7 @@ def labelled(keys: Sequence[str], labels: Sequence[str]) -> Vocabulary:
 
 
 def numbered(keys: Column, labels: Column | None = None) -> tuple[Vocabulary, np.ndarray]:
-    """The vocabulary of ``keys`` and each cell's id. Of a key's several labels, the first in sorted order wins."""
+    """The vocabulary of ``keys``, and each cell's id. Of a key's labels, the first in sorted order wins."""
     keys = in_sorted_order(keys)
     if labels is None:
         return Vocabulary(keys.values.to_pylist()), keys.codes

@@ -54,7 +54,7 @@ class Preset:
 def presets() -> dict[str, Preset]:
     """All presets by name. ``plain`` switches recognition off."""
     entries = tomllib.loads(Path(__file__).with_name("presets.toml").read_text(encoding="utf-8"))
-    return {name: Preset(name, **entry) for name, entry in (entries | {"plain": {}}).items()}
+    return {name: Preset(name, **entry) for name, entry in entries.items()} | {"plain": Preset("plain")}
 
 
 def preset_named(name: str) -> Preset:

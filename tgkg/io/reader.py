@@ -89,7 +89,7 @@ def read_table(
         format: ``icews``, ``polecat``, ``gdelt``, ``acled``, ``wikidata``, ``tgb``, or ``plain`` for none.
         date_format: ``day-first``, ``month-first``, ``year-first``, ``integer``, ``unix``, ``unix-ms``,
             ``unix-day``, ``excel``, or a pattern such as ``%d/%m/%Y``.
-        step: ``day``, ``week``, ``month``, ``year``, a length such as ``15min``, or a number for integer times.
+        step: ``day``, ``week``, ``month``, ``year``, a length such as ``15min``, or a plain number.
         as_of: The time at which intervals stop, for forecasting.
         encoding: The encoding of text files.
         separator: The character between cells.

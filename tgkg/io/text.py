@@ -3,16 +3,24 @@
 import codecs
 import io
 import logging
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
 from typing import IO
 
 import charset_normalizer
 import numpy as np
+import pyarrow as pa
 
 from tgkg import limits
 from tgkg.errors import InputError
 
 logger = logging.getLogger(__name__)
+
+Opener = Callable[[], IO[bytes]]
+"""Opens a file at its start, as often as needed."""
 
 _START_BYTES = 4 * limits.MAX_LINE_BYTES
 
@@ -49,7 +57,7 @@ def encoding_of(name: str, content: bytes, encoding: str | None) -> str:
     return codecs.lookup(encoding).name
 
 
-def decoded_start(name: str, opener: Callable[[], IO[bytes]], encoding: str | None) -> tuple[str, str]:
+def decoded_start(name: str, opener: Opener, encoding: str | None) -> tuple[str, str]:
     """The first lines of a file, and its encoding."""
     with opener() as stream:
         start = stream.read(_START_BYTES)
@@ -60,33 +68,44 @@ def decoded_start(name: str, opener: Callable[[], IO[bytes]], encoding: str | No
     text = start.decode(encoding, errors="replace")
     if "\0" in text:
         raise InputError(
-            f"{name} is not a text table. Save it as CSV, TSV, Parquet, JSON Lines or .xlsx, or name its --encoding."
+            f"{name} holds NUL bytes, so it is not a text table. "
+            "Save it as CSV, TSV, Parquet, JSON Lines or .xlsx, or name its --encoding."
         )
     return text.lstrip("\ufeff"), encoding
 
 
-class CountedLines(io.RawIOBase):
-    """A stream that counts the lines that pass, and refuses too many or too long ones."""
+def count_lines(name: str, blocks: Iterable[bytes]) -> int:
+    """Counts lines that end in a line feed, and refuses too many or too long ones."""
+    ended, open_bytes = 0, 0
+    for block in blocks:
+        ends = [end for end in (block.find(b"\n"), block.find(b"\r")) if end >= 0]
+        open_bytes += min(ends, default=len(block))
+        _require_short_line(name, open_bytes)
+        if ends:
+            open_bytes = len(block) - 1 - _last_line_end(block)
+        ended += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+        limits.require_within(ended, limits.MAX_ROWS, f"rows in {name}", "Read a part of it.")
+    return ended + bool(open_bytes)
 
-    def __init__(self, name: str, stream: IO[bytes]) -> None:
-        self._name, self._stream = name, stream
-        self._ended, self._open_bytes = 0, 0
 
-    @property
-    def count(self) -> int:
-        """The lines read so far."""
-        return self._ended + bool(self._open_bytes)
+def utf8_blocks(opener: Opener, encoding: str = "utf-8") -> Iterator[bytes]:
+    """A file's content as UTF-8, in blocks no longer than a line may be."""
+    with opener() as stream:
+        blocks = iter(partial(stream.read, limits.MAX_LINE_BYTES), b"")
+        yield from blocks if encoding == "utf-8" else map(str.encode, codecs.iterdecode(blocks, encoding))
 
-    def readable(self) -> bool:
-        return True
 
-    def read(self, size: int = -1) -> bytes:
-        block = self._stream.read(size)
-        first = min((end for end in (block.find(b"\n"), block.find(b"\r")) if end >= 0), default=len(block))
-        _require_short_line(self._name, self._open_bytes + first)
-        self._open_bytes = (
-            len(block) - 1 - _last_line_end(block) + (self._open_bytes if first == len(block) else 0)
-        )
-        self._ended += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-        limits.require_within(self._ended, limits.MAX_ROWS, f"rows in {self._name}", "Read a part of it.")
-        return block
+@contextmanager
+def arrow_file(opener: Opener, encoding: str = "utf-8") -> Iterator[pa.NativeFile]:
+    """The file for Arrow to read: itself if it is a plain one in UTF-8, and otherwise a temporary copy.
+
+    Arrow's threads must hold no Python object: one that lets go while Python exits aborts the process.
+    """
+    with opener() as stream, ExitStack() as stack:
+        if isinstance(stream, io.BufferedReader) and encoding == "utf-8":
+            path = Path(stream.name)
+        else:
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table"
+            with path.open("wb") as copy:
+                copy.writelines(utf8_blocks(opener, encoding))
+        yield stack.enter_context(pa.OSFile(str(path)))

@@ -123,7 +123,10 @@ def _settle_order(values: pa.Array, dates: Column, order: str | None) -> tuple[n
     if not fits:
         unreadable = np.array([not option for option in options])
         if unreadable.any():
-            problem = "is not a date that can be read. Correct it, or give its pattern, as in --date-format %d/%m/%Y."
+            problem = (
+                "is not a date that can be read. Correct it, choose another column with --time, "
+                "or give the pattern, as in --date-format %d/%m/%Y."
+            )
             raise _error(values, unreadable[dates.codes], problem)
         best = min(under, key=lambda name: int((under[name] == UNKNOWN).sum()))
         problem = f"is not a {best} date, as the others are taken to be. Correct it, or check --date-format."
