@@ -116,6 +116,11 @@ def test_chosen_windows_are_the_longest_within_the_budget(budget, all_history):
     )
 
 
+def test_a_budget_that_cannot_be_met_gives_a_notice(caplog):
+    assert build(window=0, query_edges=5).windows == (1, 1, 1)
+    assert "query_edges=5" in caplog.text
+
+
 def test_icews14s_gets_about_the_published_windows_from_the_default_budget(benchmark_data):
     model = DAGE.build(DAGESettings(), History.of(benchmark_data("ICEWS14s", "forecast"), "train"))
     assert model.windows[0] is None
@@ -173,7 +178,9 @@ def all_chains(model, subject, relation, time):
 
 def test_explanations_are_the_strongest_chains_from_the_subject():
     model, subject = build(window=2, first_window=5), 1
-    chains = all_chains(model, subject, 0, 15)
+    walks = all_chains(model, subject, 0, 15)
+    chains = {key: walks[key] for key in walks if len(HISTORY.row[list(key[1])].unique()) == len(key[1])}
+    assert len(chains) < len(walks)
     explained = model.explain(subject, 0, 15, torch.arange(DATA.num_entities), HISTORY, 4)
     assert [] in explained
     assert max(map(len, explained)) == 4

@@ -69,8 +69,8 @@ def _advance(
     loop_targets = edge_index[1].narrow(0, edge_index.size(1) - size[0], size[0])
     before = state.new_zeros(size[1], state.size(1)).index_copy_(0, loop_targets, state)
     incoming = F.dropout(incoming, dropout, conv.training)
-    inputs = F.linear(incoming, cell.weight_ih, cell.bias_ih).to(state.dtype).chunk(3, dim=1)
-    hidden = F.linear(before, cell.weight_hh, cell.bias_hh).to(state.dtype).chunk(3, dim=1)
+    inputs = [part.to(state.dtype) for part in F.linear(incoming, cell.weight_ih, cell.bias_ih).chunk(3, 1)]
+    hidden = [part.to(state.dtype) for part in F.linear(before, cell.weight_hh, cell.bias_hh).chunk(3, 1)]
     reset, keep = (inputs[0] + hidden[0]).sigmoid_(), (inputs[1] + hidden[1]).sigmoid_()
     candidate = inputs[2].addcmul(reset, hidden[2]).tanh_()
     return candidate.addcmul(keep, before - candidate), weights.detach().squeeze(1)
@@ -78,8 +78,10 @@ def _advance(
 
 def _compiled_advance() -> Callable[..., tuple[Tensor, Tensor]]:
     """:func:`_advance`, compiled for graphs of any size: once for the first hop, once for the rest."""
+    from torch._functorch import config as functorch_config
+
     # This fusion picks its kernels by size, so it would compile again as sizes vary.
-    options = {"triton.mix_order_reduction": False}
+    options: dict[str, Any] = {"triton.mix_order_reduction": False}
     known = {name: value for name, value in options.items() if name in torch._inductor.list_options()}
     compiled = torch.compile(_advance, dynamic=False, options=known)
 
@@ -90,7 +92,8 @@ def _compiled_advance() -> Callable[..., tuple[Tensor, Tensor]]:
         torch._dynamo.maybe_mark_dynamic(state, 0)
         for index in indices:
             torch._dynamo.maybe_mark_dynamic(index, index.dim() - 1)
-        return compiled(conv, cell, dropout, ages, *graph)
+        with functorch_config.patch(backward_pass_autocast="off"):  # the small tables stay in float32
+            return compiled(conv, cell, dropout, ages, *graph)
 
     return advance
 
@@ -114,6 +117,9 @@ class DAGE(Model):
         "shrink": [0.25, 0.5, 0.75],
     }
     inductive = True
+    convs: Any
+    first_ages: Tensor
+    later_ages: Tensor
 
     def __init__(
         self, settings: DAGESettings, num_entities: int, num_relations: int, windows: Sequence[int | None]
@@ -223,7 +229,8 @@ class DAGE(Model):
         """The strongest paths from the subject to each answer. A weight is the product of its attention."""
         subjects, relations, times = torch.tensor([[subject], [relation], [time]], device=history.device)
         _, hops, weights = self._walk(subjects, relations, times, history)
-        search = PathSearch(hops, weights, history.index(Expansion, self.settings.widening).entry)
+        entry = history.index(Expansion, self.settings.widening).entry
+        search = PathSearch(hops, weights, entry, history.row)
         return [search.strongest(answer, top) for answer in answers.tolist()]
 
     def embeddings(self, history: History) -> dict[str, Tensor]:

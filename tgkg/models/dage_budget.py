@@ -65,19 +65,25 @@ def choose_windows(
 ) -> list[int | None]:
     """The longest windows with which a training query has at most ``budget`` edges on average.
 
-    The first layer is served first, unless its window is given: it reads all history if it can.
+    The first layer is served first, unless its window is given: it reads all history if that takes at
+    most half the budget.
     """
     queries, expansion = history.index(TrainingQueries), history.index(Expansion, widening)
     sample = slice(None, None, math.ceil(len(queries.time) / _SAMPLED_QUERIES))
     subject, time = queries.subject[sample], queries.time[sample]
     span = max(1, math.ceil(int(history.steps[-1] - history.steps[0]) / history.unit))
 
-    def fits(first: int | None, second: int) -> bool:
-        windows = shrinking_windows(first, second, shrink, layers)
-        return int(expansion.count(subject, time, windows, most).sum()) <= budget * len(time)
+    def mean_edges(windows: Windows) -> float:
+        return int(expansion.count(subject, time, windows, most).sum()) / len(time)
 
-    if first is None and not fits(None, 1):
-        first = _longest(lambda window: fits(window, 1), span)
+    def fits(first: int | None, second: int) -> bool:
+        return mean_edges(shrinking_windows(first, second, shrink, layers)) <= budget
+
+    def leaves_room(first: int | None) -> bool:
+        return mean_edges([first]) <= budget / min(layers, 2) and fits(first, 1)
+
+    if first is None and not leaves_room(None):
+        first = _longest(leaves_room, span)
     if not fits(first, 1):
         logging.getLogger(__name__).warning(
             f"Even with the shortest windows, a query has more than query_edges={budget} edges. "

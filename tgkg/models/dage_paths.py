@@ -1,6 +1,5 @@
 """The strongest paths through the layers of one query's graph."""
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -21,10 +20,11 @@ class PathSearch:
         hops: The graph of one query.
         weights: The weight of each edge, for each hop.
         entry: The position in the history of each position that the hops name.
+        row: For each position in the history, an id that it shares with its inverse.
     """
 
-    def __init__(self, hops: Sequence[Hop], weights: Sequence[Tensor], entry: Tensor) -> None:
-        self.entity = hops[-1].entity
+    def __init__(self, hops: Sequence[Hop], weights: Sequence[Tensor], entry: Tensor, row: Tensor) -> None:
+        self.entity, self.row = hops[-1].entity, row
         self.layers = []
         best = weights[0].new_ones(1)
         for hop, weight in zip(hops, weights, strict=True):
@@ -36,9 +36,26 @@ class PathSearch:
             self.layers.append((target, source[order], entries[order], weight[order], through[order]))
 
     def strongest(self, answer: int, top: int) -> list[Evidence]:
-        """Up to ``top`` distinct chains of facts that end at ``answer``, strongest first."""
-        # A chain recurs once for each way to place self-loops in it, and one path may be all self-loops.
-        beam = top * math.comb(len(self.layers), len(self.layers) // 2) + 1
+        """Up to ``top`` chains of facts that end at ``answer``, strongest first.
+
+        A chain counts once, wherever its self-loops are. One that goes back along a fact says no more than
+        its shortcut, and is left out.
+        """
+        beam = 16 * top
+        while True:
+            strength, chains = self._best_paths(answer, beam)
+            found: dict[tuple[int, ...], float] = {}
+            columns = strength.tolist(), chains.tolist(), self.row[chains].tolist()
+            for value, chain, rows in zip(*columns, strict=True):
+                facts = {row: entry for row, entry in zip(rows, chain, strict=True) if entry >= 0}
+                if 0 < len(facts) == len(chain) - chain.count(-1):
+                    found.setdefault(tuple(facts.values()), value)
+            if len(found) >= top or len(chains) < beam:
+                return [Evidence(value, list(facts)) for facts, value in found.items()][:top]
+            beam *= 4
+
+    def _best_paths(self, answer: int, beam: int) -> tuple[Tensor, Tensor]:
+        """The weights of the ``beam`` best paths, in order, and their entries, with -1 for a self-loop."""
         node = (self.entity == answer).nonzero().flatten()
         strength, chains = torch.ones(len(node), device=node.device), node.new_empty(len(node), 0)
         for target, source, entries, weight, through in reversed(self.layers):
@@ -47,8 +64,4 @@ class PathSearch:
             path, edge = path[kept], edge[kept]
             node, strength = source[edge], strength[path] * weight[edge]
             chains = torch.cat([entries[edge].unsqueeze(1), chains[path]], dim=1)
-
-        distinct: dict[tuple[int, ...], float] = {}
-        for value, chain in sorted(zip(strength.tolist(), chains.tolist(), strict=True), reverse=True):
-            distinct.setdefault(tuple(entry for entry in chain if entry >= 0), value)
-        return [Evidence(value, list(facts)) for facts, value in distinct.items() if facts][:top]
+        return strength, chains

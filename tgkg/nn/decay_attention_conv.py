@@ -147,11 +147,11 @@ class DecayAttentionConv(MessagePassing):
         dtype = self.relation.dtype  # autocast lowers the large products only
         state = (source if self.lin_in is None else self.lin_in(source)).to(dtype)
         terms = self.lin_source(state) if query is None else self.lin_source(state) + self.lin_query(query)
-        update, forget, logit = terms.to(dtype).split(self.widths[:3], dim=1)
+        update, forget, logit = (part.to(dtype) for part in terms.split(self.widths[:3], dim=1))
 
         ages, row = (edge_age.to(dtype), None) if ages is None else (ages.to(dtype), edge_age)
         with torch.autocast(state.device.type, enabled=False):
-            features = None if self.age_encoder is None else self.age_encoder(ages)
+            features: Any = None if self.age_encoder is None else self.age_encoder(ages)
             edge_update, edge_forget, edge_logit, candidate = self._edge_terms(edge_type, ages, row, features)
             age_features = look_up(features, row) if self.enhance else None
             age_gate = look_up(self.lin_features(features), row) if self.enhance else None

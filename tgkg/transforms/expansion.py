@@ -117,7 +117,7 @@ class Expansion:
         nodes, target = torch.cat([reached, stayed]).unique(return_inverse=True)
         loops = torch.arange(len(entity), device=entity.device)
         return Hop(
-            edge_index=torch.cat([source, loops, target]).view(2, -1),
+            edge_index=torch.stack([torch.cat([source, loops]), target]),
             edge_type=torch.cat(
                 [self.relation.index_select(0, position), torch.full_like(loops, self.loop_relation)]
             ),
