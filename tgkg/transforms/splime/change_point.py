@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import squareform
 
 from tgkg import limits
 from tgkg.data.facts import first_of_each, row_keys
@@ -36,9 +35,11 @@ def rbf_kernel(signal: sparse.csr_array) -> np.ndarray:
     limits.require_within(signal.shape[0], MAX_SIGNATURES, "bins in one relation for change points", advice)
     gram = (signal @ signal.T).toarray()
     square = gram.diagonal()
-    distance = squareform(square[:, None] + square - 2 * gram, checks=False)
-    median = np.median(distance)
-    return np.exp(-squareform(np.clip(distance / (median if median >= 1e-12 else 1), 0.01, 100)))
+    distance = square[:, None] + square - 2 * gram
+    median = np.median(distance[np.tri(len(gram), k=-1, dtype=bool)])
+    kernel = np.exp(-np.clip(distance / (median if median >= 1e-12 else 1), 0.01, 100))
+    np.fill_diagonal(kernel, 1)
+    return kernel
 
 
 def _halves(start: int, length: int) -> list[int]:
@@ -48,7 +49,7 @@ def _halves(start: int, length: int) -> list[int]:
 
 
 def bottom_up(kernel: np.ndarray, epsilon: float) -> np.ndarray:
-    """The first position of each run, after joining the cheapest neighbours while the cost is below ``epsilon``."""
+    """Where each run starts, once the cheapest neighbours have joined until the cost reaches ``epsilon``."""
     starts = np.array(_halves(0, len(kernel)))
     length = np.diff(starts, append=len(kernel))
     block = np.add.reduceat(np.add.reduceat(kernel, starts, axis=0), starts, axis=1)

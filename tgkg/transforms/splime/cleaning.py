@@ -3,6 +3,7 @@
 import tomllib
 from dataclasses import dataclass, replace
 from importlib import resources
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class Cleaning:
     def of(cls, data: TemporalDataset, preset: str | None = None) -> "Cleaning":
         """The cleaning that ``preset`` names, or else the one for ``data``'s name, or else the default."""
         file = resources.files("tgkg.transforms.splime") / "presets.toml"
-        presets = {"default": {}} | tomllib.loads(file.read_text("utf-8"))
+        presets: dict[str, Any] = {"default": {}} | tomllib.loads(file.read_text("utf-8"))
         if preset is not None:
             require_choice("preset", preset, presets)
         values = presets.get(preset or data.name or "default", {})
@@ -44,7 +45,7 @@ class Cleaning:
         return cls(**values | steps)
 
     def apply(self, facts: Facts, span: tuple[int, int] | None = None) -> tuple[Facts, dict[str, int]]:
-        """The facts that stay, each with an end and its position in ``facts`` as ``row``; and the rest by reason.
+        """The facts that stay, with an end and their old position as ``row``; and the others by reason.
 
         ``span`` holds the first and last step of the fit set. Without it, ``facts`` are the fit set.
         """

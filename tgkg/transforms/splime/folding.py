@@ -36,7 +36,7 @@ class Folding(Method):
 
     Args:
         filter: The leakage filter: ``none``, ``intra``, ``inter`` or ``both``.
-        preset: The cleaning: ``YAGO11k``, ``Wikidata12k`` or ``default``. By default the data's name picks it.
+        preset: The cleaning: ``YAGO11k``, ``Wikidata12k`` or ``default``. A benchmark selects its own.
     """
 
     filter: str = "inter"
@@ -60,7 +60,7 @@ class Folding(Method):
         return self.segments.cuts()
 
     def fit(self, data: TemporalDataset, on: str = "train") -> Self:
-        """Learns bins and segments from ``train``. ``on="all"`` lets held-out facts shape them, as the paper does."""
+        """Learns bins and segments from ``train``, or as the paper does from ``all`` splits, which leaks."""
         return self._fit(fit_set(data, on), data.num_relations, Cleaning.of(data, self.preset))
 
     def _fit(self, facts: Facts, num_relations: int, cleaning: Cleaning) -> Self:

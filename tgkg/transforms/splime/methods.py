@@ -21,6 +21,17 @@ logger = logging.getLogger(__name__)
 
 MethodName = Literal["vanilla", "random", "timestamp", "merge", "split-time", "split-count", "change-point"]
 
+PARAMETERS = {
+    "vanilla": (),
+    "random": ("grow", "target", "seed"),
+    "timestamp": (),
+    "merge": ("shrink",),
+    "split-time": ("grow",),
+    "split-count": ("grow",),
+    "change-point": ("measure", "epsilon"),
+}
+"""The parameters that each method reads."""
+
 _RULES: dict[str, Rule] = {
     "timestamp": "bin",
     "merge": "bin",

@@ -1,5 +1,6 @@
 """Readable, distinct names of predicates, such as ``playsFor[1998-2004]``."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -38,6 +39,8 @@ def predicate_names(
 
     A period has no bracket in it and a relation's periods differ, so the names are distinct.
     """
+    plain = [re.sub(r"^<(.+)>$", r"\1", name) for name in relations]  # YAGO writes <playsFor>
+    relations = plain if len(set(plain)) == len(plain) else relations
     # PyKEEN drops relations whose names end in _inverse.
     if bare and not any(name.endswith("_inverse") for name in relations):
         return list(relations)

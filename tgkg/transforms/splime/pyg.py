@@ -33,9 +33,9 @@ class SpliMe(Folding, BaseTransform):
     """Replaces each relation by predicates for stretches of time, from `"Leveraging Static Models for Link
     Prediction in Temporal Knowledge Graphs" <https://arxiv.org/abs/2106.15223>`_.
 
-    It takes the arguments of :class:`~tgkg.transforms.splime.Folding`. Called on a graph, it returns one edge a
-    row: ``edge_type`` holds predicates, ``num_relations`` counts them, and ``edge_source`` is the position of
-    each row's fact. The leakage filters compare splits, so they act only when it is applied to a data set.
+    It takes the arguments of :class:`~tgkg.transforms.splime.Folding`. Called on a graph, it returns one
+    edge a row: ``edge_type`` holds predicates, ``num_relations`` counts them, and ``edge_source`` is the
+    position of each row's fact. The leakage filters compare splits, so they act on data sets only.
     """
 
     def fit(self, data: TemporalDataset | Data, on: str = "train") -> Self:
@@ -62,7 +62,7 @@ class SpliMe(Folding, BaseTransform):
 
 
 class TimeBins(BaseTransform):
-    """Replaces ``time`` and ``end_time`` by the numbers of SpliMe's bins, which hold about as many facts each.
+    """Replaces ``time`` and ``end_time`` by the numbers of bins that hold about as many facts each.
 
     Args:
         size: The least number of facts that start or end in a bin.

@@ -14,7 +14,7 @@ Rule = Literal["bin", "segment", "split"]
 
 
 def ranges(first: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Lists the ranges ``first..last``, both included: for each element, its range's number and the element."""
+    """Lists the closed ranges ``first..last``: for each element, its range's number and the element."""
     counts = last - first + 1
     advice = "Use a larger --bin-size, or a method with fewer predicates."
     limits.require_within(int(counts.sum()), limits.MAX_UNROLLED_FACTS, "rows", advice)
@@ -37,8 +37,8 @@ class Segments:
         relation: The relation of each predicate. Every relation has at least one.
         first: The first bin whose point facts the predicate takes.
         last: The last such bin. A relation's outer predicates also take all earlier and later bins.
-        rule: A fact gives one row for each ``"bin"`` or each ``"segment"`` that it covers. ``"split"`` is like
-            ``"segment"``, but a fact that starts in a segment's last bin and goes on has no row there.
+        rule: A fact gives one row for each ``"bin"`` or each ``"segment"`` that it covers. ``"split"`` is
+            like ``"segment"``, but a fact that starts in a segment's last bin and goes on has no row there.
     """
 
     bins: Bins
@@ -57,7 +57,7 @@ class Segments:
 
     @property
     def keys(self) -> np.ndarray:
-        """Sorted keys: the predicate of (r, bin) is the last one with a key of at most ``r * len(bins) + bin``."""
+        """Sorted. The predicate of (r, bin) is the last whose key is at most ``r * len(bins) + bin``."""
         follows = np.diff(self.relation, prepend=-1) == 0
         return self.relation * len(self.bins) + self.first * follows
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tgkg.data.dataset import TemporalDataset
-from tgkg.data.facts import SPLITS, TRAIN, Facts
+from tgkg.data.facts import SPLITS, Facts
 from tgkg.data.vocabulary import Vocabulary
 from tgkg.errors import InputError, require_choice
 from tgkg.transforms.splime.leakage import per_split
@@ -43,8 +43,8 @@ class Triples:
     """The rows of all splits, after the leakage filter.
 
     Args:
-        rows: ``subject``, ``relation`` (a predicate), ``object``, ``split``, and as ``row`` the position of the
-            source fact in the data set's ``facts``.
+        rows: ``subject``, ``relation`` (a predicate), ``object``, ``split``, and as ``row`` the position
+            of the source fact in the data set's ``facts``.
         entities: The names of subjects and objects.
         predicates: The names of predicates.
         bins: The number of time bins.
@@ -79,7 +79,7 @@ class Triples:
     def part(self, split: str) -> Facts:
         """The rows of ``train``, ``valid`` or ``test``."""
         require_choice("split", split, SPLITS)
-        return self.rows[self.rows.split == SPLITS.index(split)]
+        return self.rows[np.flatnonzero(self.rows.split == SPLITS.index(split))]
 
     def tensors(self, split: str) -> tuple["Tensor", ...]:
         """A split as ``head_index``, ``rel_type`` and ``tail_index``."""
@@ -100,7 +100,7 @@ class Triples:
         }
 
     def write(self, folder: str | os.PathLike[str], overwrite: bool = False) -> list[Path]:
-        """Writes ``train.txt``, ``valid.txt`` and ``test.txt``: names between tabs, in UTF-8, with no header."""
+        """Writes ``train.txt``, ``valid.txt`` and ``test.txt``: names between tabs, in UTF-8."""
         files = output_files(folder, overwrite)
         tables = _fields(self.entities, "\t"), _fields(self.predicates, "\t"), _fields(self.entities, "\n")
         try:
@@ -122,8 +122,7 @@ class Triples:
         As in the paper, only the entities and predicates of train are kept. Each method has its own test
         rows, so such figures compare neither across methods nor with temporal models.
         """
-        rows = self.rows
-        train = rows[rows.split == TRAIN]
+        rows, train = self.rows, self.part("train")
         entities, predicates = np.union1d(train.subject, train.object), np.unique(train.relation)
         kept = entities, predicates, entities
         seen = np.all([np.isin(ids, known) for ids, known in zip(rows.triple, kept, strict=True)], axis=0)
