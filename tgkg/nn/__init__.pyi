@@ -7,3 +7,9 @@ from .relation_correspondence_conv import RelationCorrespondenceConv as Relation
 from .snapshot_rgcn_conv import SnapshotRGCNConv as SnapshotRGCNConv
 from .time2vec import Time2Vec as Time2Vec
 from .time_conv_transe import TimeConvTransE as TimeConvTransE
+from .bit_dropout import BitDropout as BitDropout
+from .all_entity import all_entity_loss as all_entity_loss
+from .all_entity import all_entity_scores as all_entity_scores
+from .all_entity import sample_candidates as sample_candidates
+from .frequency_split import FrequencySplit as FrequencySplit
+from .type_compatibility import TypeCompatibility as TypeCompatibility

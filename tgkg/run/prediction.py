@@ -14,7 +14,7 @@ from tgkg.data.history import History
 from tgkg.errors import InputError
 from tgkg.evaluation.comparison import require_numbers
 from tgkg.evaluation.evaluator import chunks
-from tgkg.models.base import Model
+from tgkg.models.base import Evidence, Model
 from tgkg.run.neighbours import Neighbours
 from tgkg.run.questions import PARTS, Question, parse_question, read_questions
 
@@ -232,16 +232,14 @@ class Predictor:
         ):
             targets = torch.tensor([answer.target for answer in group], device=self.device)
             found += self.model.explain(*asked, targets, self.history, _REASONS)
-        return [
-            [
-                {
-                    "weight": weight,
-                    "facts": [self.data.named(row) for row in self.history.row[entries].tolist()],
-                }
-                for weight, entries in reasons
-            ]
-            for reasons in found
-        ]
+        return [self._named_reasons(reasons) for reasons in found]
+
+    def _named_reasons(self, reasons: list[Evidence]) -> list[dict[str, Any]]:
+        """Reasons as the table's rows. An interval's steps and a loop's two directions are one row."""
+        weights: dict[tuple[int, ...], float] = {}
+        for weight, entries in reasons:
+            weights.setdefault(tuple(self.history.row[entries].tolist()), weight)
+        return [{"weight": weight, "facts": list(map(self.data.named, rows))} for rows, weight in weights.items()]
 
 
 def _best(weights: np.ndarray, top: int) -> list[tuple[int, float, int]]:

@@ -1,0 +1,102 @@
+"""Scores and cross-entropy of query vectors against a whole table of candidates."""
+
+import math
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Gate = tuple[Tensor, Tensor]
+"""Two tables ``a [queries, k]`` and ``b [candidates, k]``. Each score is multiplied by ``σ(a · b)``."""
+
+_EXCLUDED = -1e4  # a bias that takes a candidate out of the softmax
+_CELLS = {"cpu": 2**25, "cuda": 2**28}  # logits held at once
+
+
+def all_entity_scores(query: Tensor, candidates: Tensor, gate: Gate | None = None) -> Tensor:
+    """The scores ``[queries, candidates]``: dot products, times the ``gate``."""
+    scores = query @ candidates.T
+    return scores if gate is None else scores * (gate[0] @ gate[1].T).sigmoid_()
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """Works out the gradients along with the loss, a chunk of queries at a time, and keeps no logits."""
+
+    @staticmethod
+    def forward(ctx: Any, target: Tensor, bias: Tensor | None, dtype: torch.dtype, *tables: Tensor) -> Tensor:
+        size = len(tables[1])
+        padding = -size % 64 if target.is_cuda else 0  # tensor cores want aligned sizes
+        columns = torch.arange(size + padding, device=target.device)
+        if padding:
+            bias = F.pad(tables[1].new_zeros(size) if bias is None else bias, (0, padding), value=_EXCLUDED)
+        lefts = [table.to(dtype) for table in tables[::2]]
+        rights = [
+            F.pad(table.to(dtype), (0, 0, 0, padding)) if padding else table.to(dtype)
+            for table in tables[1::2]
+        ]
+        exact = torch.promote_types(dtype, torch.float32)
+        loss = torch.zeros((), dtype=exact, device=target.device)
+        left_parts: list[list[Tensor]] = [[] for _ in lefts]
+        right_sums: list[Any] = [None] * len(rights)
+        rows = max(_CELLS[target.device.type] // size, 1)
+        for start in range(0, len(target), rows):
+            answer = target[start : start + rows].unsqueeze(1)
+            chunks = [left[start : start + rows] for left in lefts]
+            logits, *gating = (
+                (chunk @ right.T).to(exact) for chunk, right in zip(chunks, rights, strict=True)
+            )
+            if gating:
+                logits = logits * gating[0].sigmoid_()
+            log_chances = (logits if bias is None else logits + bias).log_softmax(1)
+            loss = loss - log_chances.gather(1, answer).sum()
+            slopes = [log_chances.clamp_(min=-60).exp_().add_(columns == answer, alpha=-1)]
+            if gating:
+                slopes = [slopes[0] * gating[0], slopes[0] * logits * (1 - gating[0])]
+            for number, slope in enumerate(slopes):
+                slope = slope.to(dtype)
+                left_parts[number].append(slope @ rights[number])
+                part = (slope.T @ chunks[number])[:size]
+                right_sums[number] = part if start == 0 else right_sums[number].to(exact).add_(part)
+        left_sums = [parts[0] if len(parts) == 1 else torch.cat(parts) for parts in left_parts]
+        ctx.save_for_backward(
+            *(gradient for pair in zip(left_sums, right_sums, strict=True) for gradient in pair)
+        )
+        return loss / len(target)
+
+    @staticmethod
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
+        scale = slope.view(1, 1) / len(ctx.saved_tensors[0])
+        return None, None, None, *(gradient * scale for gradient in ctx.saved_tensors)
+
+
+def all_entity_loss(
+    query: Tensor, candidates: Tensor, target: Tensor, gate: Gate | None = None, bias: Tensor | None = None
+) -> Tensor:
+    """The mean cross-entropy of :func:`all_entity_scores`, in bounded memory.
+
+    Under autocast the products are in its dtype, and the softmax in float32.
+
+    Args:
+        query: ``[queries, width]``.
+        candidates: ``[candidates, width]``.
+        target: The right candidate of each query.
+        gate: Scales each score.
+        bias: A constant added to each candidate's logits, as :func:`sample_candidates` gives it.
+    """
+    device = query.device.type
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else query.dtype
+    with torch.autocast(device, enabled=False):
+        return _CrossEntropy.apply(target, bias, dtype, query, candidates, *(gate or ()))
+
+
+def sample_candidates(required: Tensor, num_entities: int, count: int) -> tuple[Tensor, Tensor]:
+    """Candidates for a sampled softmax: ``required``, then ``count`` uniform draws; and a bias for each.
+
+    With the biases, their sum of ``exp(logit)`` is an unbiased estimate of the sum over all entities.
+    """
+    drawn = torch.randint(num_entities, (count,), device=required.device)
+    columns, ordered = torch.cat([required, drawn]), required.sort().values
+    copies = torch.searchsorted(ordered, columns, right=True) - torch.searchsorted(ordered, columns)
+    stand_ins = torch.where(copies[len(required) :] > 0, _EXCLUDED, math.log(num_entities / count))
+    return columns, torch.cat([-copies[: len(required)].log(), stand_ins])
