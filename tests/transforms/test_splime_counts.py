@@ -1,4 +1,4 @@
-"""The reference counts. Predicates and unfiltered rows are those of the authors' code, with its cache fixed."""
+"""The reference counts. Predicates and unfiltered rows are those of the authors' code, its cache fixed."""
 
 import pytest
 
@@ -11,7 +11,7 @@ def change(measure, epsilon):
     return {"method": "change-point", "measure": measure, "epsilon": epsilon}
 
 
-# Data, options, predicates, rows with no filter, test rows after both filters, predicates when fitted on train.
+# Data, options, predicates, rows with no filter, test rows after both filters, predicates fitted on train.
 REFERENCE = [
     ("YAGO11k", {"method": "vanilla"}, 10, [16326, 2044, 2050], 2050, 10),
     ("YAGO11k", {"method": "timestamp"}, 570, [227776, 23616, 22987], 22987, 509),
