@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter, functional
 
+from tgkg.nn.bit_dropout import BitDropout
 from tgkg.nn.masked_batch_norm import MaskedBatchNorm
 
 
@@ -28,7 +29,7 @@ class ConvTransE(torch.nn.Module):
         self.kernel = Parameter(torch.empty(kernels, rows, kernel_size))
         self.lin = torch.nn.Linear(kernels * channels, channels)
         self.stack_norm, self.map_norm, self.out_norm = map(MaskedBatchNorm, (rows, kernels, channels))
-        self.dropout = torch.nn.Dropout(dropout)
+        self.dropout = BitDropout(dropout)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

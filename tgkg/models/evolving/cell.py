@@ -6,8 +6,8 @@ from torch.nn import Linear, functional
 from torch_geometric.utils import scatter
 
 from tgkg.models.evolving.settings import EvolvingSettings
-from tgkg.models.evolving.windows import Snapshot
-from tgkg.nn import RelationCorrespondenceConv, SnapshotRGCNConv
+from tgkg.models.evolving.windows import SPARES, Snapshot
+from tgkg.nn import BitDropout, RelationCorrespondenceConv, SnapshotRGCNConv
 
 SLOPE = 0.23  # the mean slope of the randomised leaky ReLU
 
@@ -59,7 +59,7 @@ class Cell(torch.nn.Module):
         convolve: bool,
     ) -> None:
         super().__init__()
-        dim, edge_types = settings.dim, num_relations + 1  # the last is that of padding
+        dim, edge_types = settings.dim, num_relations + SPARES
         self.relation_input = Linear(2 * dim, dim)
         self.rcu = RelationCorrespondenceConv(dim, dim, 1, False, SLOPE) if settings.rcu else None
         self.relation_update, self.entity_update = GRUUpdate(dim), entity_update(dim)
@@ -69,7 +69,7 @@ class Cell(torch.nn.Module):
             )
             for _ in range(settings.layers)
         )
-        self.dropout = torch.nn.Dropout(settings.dropout)
+        self.dropout = BitDropout(settings.dropout)
 
     def forward(
         self,

@@ -66,7 +66,8 @@ class Heads(torch.nn.Module):
         """The logarithm of the decoders' weighted mean."""
         if len(log_probabilities) == 1:
             return log_probabilities[0]
-        return torch.logaddexp(*map(torch.add, log_probabilities, self.log_shares))
+        plain, history = log_probabilities
+        return torch.logaddexp(plain + self.log_shares[0], history + self.log_shares[1])
 
     def score(
         self,

@@ -14,6 +14,7 @@ from tgkg.models.evolving.cell import Cell
 from tgkg.models.evolving.heads import Heads
 from tgkg.models.evolving.settings import EvolvingSettings
 from tgkg.models.evolving.windows import (
+    SPARES,
     EarlierAnswers,
     PaddedBatches,
     PaddedWindows,
@@ -113,7 +114,7 @@ class EvolvingModel(Model):
     def evolve(self, window: list[Snapshot], padded: bool = False) -> tuple[list[Tensor], list[Tensor]]:
         """The entity states and the relation states: the initial ones, then those after each snapshot."""
         counts = self.num_entities, self.num_relations
-        rows = (aligned(counts[0] + 1), aligned(counts[1] + 1, 8)) if padded else counts
+        rows = [aligned(count + SPARES) if padded else count for count in counts]
         initial_relations = _pad_rows(self.relations, rows[1])
         trails = [_pad_rows(self.entities(), rows[0])], [initial_relations.clone()]
         # With the clone, and zeros where PCU adds nothing, one compiled graph serves every step.

@@ -25,7 +25,7 @@ class EvolvingSettings(Settings):
         history_weight: The share of the decoder that scores only a query's earlier answers, or 0 for none.
         relation_weight: The share of the loss that goes to predicting relations, or 0 for none.
         name_words: Whether an entity's initial state includes the words of its name.
-        word_unit: ``phrase`` takes the text inside brackets as one word and the rest as another;
+        word_unit: ``phrase`` takes the text in a name's last brackets as one word and the rest as another;
             ``word`` takes each word.
         angle: The degrees a step that a state may turn from its initial state unpunished, or 0 for any.
     """

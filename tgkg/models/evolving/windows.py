@@ -1,7 +1,7 @@
 """What the models read from a history: the snapshots before a time, and each query's earlier answers.
 
 Each comes in two forms. The padded one has fixed shapes and never waits for the device. Its filler
-edges join a spare entity and a spare relation, whose ids follow the real ones.
+edges join spare entities and spare relations, whose ids follow the real ones.
 """
 
 import bisect
@@ -14,6 +14,8 @@ from torch import Tensor
 from tgkg.data.history import Batch, History
 from tgkg.data.index import matches
 from tgkg.transforms.relation_correspondence_graph import meeting_relations
+
+SPARES = 32  # a GPU runs additions to one row in turn, so the filler is dealt out over this many
 
 
 def aligned(size: int, multiple: int = 64) -> int:
@@ -64,15 +66,17 @@ class Windows:
 class _Ragged:
     """Groups of columns, stored end to end and read padded to the longest."""
 
-    def __init__(self, columns: Tensor, bounds: Tensor, filler: list[int]) -> None:
-        self.columns, self.bounds = torch.cat([columns, columns.new_tensor(filler)[:, None]], 1), bounds
+    def __init__(self, columns: Tensor, bounds: Tensor, first_spares: list[int]) -> None:
+        spares = columns.new_tensor([range(first, first + SPARES) for first in first_spares])
+        self.columns, self.bounds = torch.cat([columns, spares], 1), bounds
         self.offsets = torch.arange(aligned(int(bounds.diff().max())), device=bounds.device)
+        self.filler = columns.size(1) + self.offsets % SPARES
 
     def read(self, groups: Tensor) -> Tensor:
         """``[rows, groups, longest]``."""
         position = self.bounds.index_select(0, groups)[:, None] + self.offsets
         beyond = position >= self.bounds.index_select(0, groups + 1)[:, None]
-        return self.columns[:, position.masked_fill_(beyond, self.columns.size(1) - 1)].long()
+        return self.columns[:, torch.where(beyond, self.filler, position)].long()
 
 
 class PaddedWindows:
@@ -125,7 +129,7 @@ class EarlierAnswers:
         return mask
 
     def padded_mask(self, subject: Tensor, relation: Tensor, time: Tensor, width: int) -> Tensor:
-        """:meth:`mask` with ``width`` columns. That of the spare entity means nothing."""
+        """:meth:`mask` with ``width`` columns. That of the first spare entity means nothing."""
         query = subject * self.num_relations + relation
         position = (torch.searchsorted(self.query, query)[:, None] + self.offsets).clamp_(
             max=len(self.query) - 1

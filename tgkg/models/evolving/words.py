@@ -8,7 +8,7 @@ from torch.nn import Parameter, functional
 
 from tgkg.data.vocabulary import words_of
 
-OUTSIDE, INSIDE, PLAIN = range(3)  # a word's place: before brackets, in them, or in a name without any
+OUTSIDE, INSIDE, PLAIN = range(3)  # a word is before the last brackets, in them, or in a name with none
 
 
 def word_links(names: Sequence[str], unit: str) -> Tensor:
@@ -19,7 +19,7 @@ def word_links(names: Sequence[str], unit: str) -> Tensor:
     ids: dict[str, int] = {}
     links = []
     for entity, name in enumerate(names):
-        outside, bracket, inside = name.partition("(")
+        outside, bracket, inside = name.rpartition("(")
         for place, text in ((OUTSIDE, outside), (INSIDE, inside)) if bracket else ((PLAIN, name),):
             words = words_of(text)
             for word in [" ".join(words)] if words and unit == "phrase" else words:

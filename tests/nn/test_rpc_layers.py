@@ -8,6 +8,7 @@ from torch.testing import assert_close
 
 from tgkg.errors import InputError
 from tgkg.nn import (
+    BitDropout,
     MaskedBatchNorm,
     PeriodicCorrespondence,
     RelationCorrespondenceConv,
@@ -152,3 +153,13 @@ def test_time_conv_transe_equals_torchs_layers(kernel_size):
     maps = norm(functional.conv1d(norm(stack), layer.decoder.kernel, padding="same")).relu()
     expected = norm(layer.decoder.lin(maps.flatten(1))).relu() @ candidates.T
     assert_close(layer(subject, relation, time, candidates), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.2, 0.5, 0.9])
+def test_bit_dropout_keeps_its_rate_and_the_mean(rate):
+    layer, x = BitDropout(rate), torch.ones(20_001, 3, requires_grad=True)
+    out = layer(x)
+    assert_close((out == 0).float().mean(0), torch.full((3,), rate), atol=0.015, rtol=0)
+    assert_close(out.max().item(), 1 / (1 - rate))
+    assert_close(torch.autograd.grad(out.sum(), x)[0], out)
+    assert layer.eval()(x).equal(x)

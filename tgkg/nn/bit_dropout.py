@@ -1,0 +1,20 @@
+"""Dropout that is quick on a CPU."""
+
+import torch
+from torch import Tensor
+
+
+class BitDropout(torch.nn.Dropout):
+    """:class:`~torch.nn.Dropout` that, on a CPU, decides four entries with each random number.
+
+    Drawing numbers one at a time is most of the cost there. The rate is rounded down to a multiple of 2⁻¹⁶.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        """``input`` with entries zeroed at random and the rest scaled up, when training."""
+        if torch.compiler.is_compiling() or not (self.training and input.is_cpu and 0 < self.p < 1):
+            return super().forward(input)
+        bits = torch.empty(-(-input.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: input.numel()].view(input.shape)
+        kept = draws.ge_(int(self.p * 2**16) - 2**15)
+        return input * kept.to(input.dtype).div_(1 - self.p)
