@@ -40,7 +40,7 @@ class ConvTransE(torch.nn.Module):
             part.reset_parameters()
 
     def convolve(self, stack: Tensor) -> Tensor:
-        """``conv1d`` with "same" padding, as a matrix product: cuDNN is slow for so few input channels."""
+        """``conv1d`` with "same" padding, as one batched matrix product."""
         size, width = self.kernel.size(2), stack.size(2)
         padded = functional.pad(stack, ((size - 1) // 2, size // 2))
         patches = torch.stack([padded[:, :, shift : shift + width] for shift in range(size)], 2)
