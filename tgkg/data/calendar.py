@@ -33,7 +33,8 @@ class Calendar:
     """Maps moments to steps and back.
 
     Args:
-        unit: ``"integer"`` for plain integers; for dates, what ``length`` counts: ``"second"`` or ``"month"``.
+        unit: ``"integer"`` for plain integers; for dates, what ``length`` counts, ``"second"``
+            or ``"month"``.
         length: Units in a step.
         offset: Seconds at which step 0 starts, or the month of a step on which its label falls.
         day: The day of the month on which a monthly label falls, from 0.

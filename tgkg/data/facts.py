@@ -22,7 +22,8 @@ def row_keys(columns: Sequence[np.ndarray]) -> np.ndarray:
             distinct, key = np.unique(key, return_inverse=True)
             size = len(distinct)
         key *= width
-        key += column - low
+        key += column
+        key -= low
         size *= width
     return key
 
@@ -30,9 +31,15 @@ def row_keys(columns: Sequence[np.ndarray]) -> np.ndarray:
 def first_of_each(columns: Sequence[np.ndarray], ties: Sequence[np.ndarray] = ()) -> np.ndarray:
     """The positions of the distinct rows, in sorted order. Among equal rows the least by ``ties`` wins."""
     key = row_keys(columns)
-    order = (row_keys([key, *ties]) if ties else key).argsort()
+    order = key.argsort()
     key = key[order]
-    return order[np.concatenate([[True], key[1:] != key[:-1]])[: len(key)]]
+    is_first = np.ones(len(key), bool)
+    is_first[1:] = key[1:] != key[:-1]
+    if ties:  # only the rows that have an equal are sorted again
+        tied = np.flatnonzero(~(is_first & np.roll(is_first, -1)))
+        rows = order[tied]
+        order[tied] = rows[row_keys([key[tied], *(column[rows] for column in ties)]).argsort()]
+    return order[is_first]
 
 
 @dataclass(frozen=True, eq=False)

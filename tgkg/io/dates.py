@@ -7,7 +7,7 @@ from functools import lru_cache
 from tgkg.data.calendar import DAY
 
 ORDERS = ("day-first", "month-first", "year-first")
-CLOCK_START = r"(?:[Tt_]|,? +(?:at +)?)\d{1,2}:\d\d|[Tt]\d{4}"
+CLOCK_START = r"(?:[Tt_:]|,?\s+(?:at +)?)\d{1,2}:\d\d|T\d{4}[\dZ+]"
 """Where a time of day starts after a date."""
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -24,7 +24,7 @@ _FILLER = re.compile(
 _ERA = re.compile(r"(?<![a-z])(?:(b\.?c\.?(?:e\.?)?)|a\.?d\.?|c\.?e\.?)(?![a-z])")
 _DASHES = str.maketrans(dict.fromkeys("‐‑‒–—−", "-"))
 _CLOCK = re.compile(
-    r"[t_, ]*(?:at +)?(\d{1,2}):?(\d\d)(?::?(\d\d))?(?:[.,]\d+)?\s*(?:([ap])\.?m\.?)?"
+    r"[t_:,\s]*(?:at +)?(\d{1,2}):?(\d\d)(?::?(\d\d))?(?:[.,]\d+)?\s*(?:([ap])\.?m\.?)?"
     r"\s*(z|[a-z]{3,4})?\s*(?:([+-])(\d{1,2}):?(\d\d)?)?\s*(?:\(.*\)|\[.*\])?"
 )
 

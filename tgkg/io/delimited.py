@@ -41,15 +41,22 @@ def _find_separator(lines: list[str]) -> str:
 
 def _tabs_are_quoted(text: str) -> bool:
     """Names in tab-separated files may hold bare quotes. Quotes count only if the file clearly uses them."""
-    lines = io.StringIO(text, newline="").readlines()[:-1] or [text]
+    lines = io.StringIO(text, newline="").readlines()
     with_quotes = sum(line.startswith('"') or '\t"' in line for line in lines)
     if not with_quotes:
         return False
+    records = []
     try:
-        records = list(_records(io.StringIO(text, newline=""), "\t", quoted=True, strict=True))
-    except csv.Error:
-        return False
-    return 2 * with_quotes > len(lines) or any(re.search("[\t\r\n]", "".join(cells)) for cells in records)
+        for cells in _records(lines, "\t", quoted=True, strict=True):
+            records.append("".join(cells))
+    except csv.Error as error:
+        if "end of data" not in str(error):  # the text may stop inside a cell
+            return False
+    if not any(re.search("[\t\r\n]", record) for record in records):
+        return len(records) == len(lines) < 2 * with_quotes
+    # Two bare quotes can seem to enclose a cell, but then their lines are whole rows.
+    usual = Counter(line.count("\t") for line in lines).most_common(1)[0][0]
+    return any(line.count("\t") != usual for line in lines if '"' in line)
 
 
 class DelimitedTable(Table):
@@ -175,6 +182,8 @@ class DelimitedTable(Table):
         surplus = list(range(width, usual))  # what a separator at the end of each line leaves
         table, uneven = self._read_even_rows([*positions, *surplus], start, usual)
         columns = [Column.of(column) for column in table.columns]
+        del table
+        pa.default_memory_pool().release_unused()
         odd_cells: list[list[str]] = [[] for _ in positions]
         misfit = any("".join(column.values.to_pylist()).strip() for column in columns[len(positions) :])
         for line in uneven:

@@ -36,7 +36,7 @@ _NOT_A_TABLE = re.compile(
     r"^(\.|readme|licen[cs]e|codebook|thumbs\.db)|\.(md|pdf|html?|docx?|xml|png)$", re.I
 )
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
-_DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException)
+_DAMAGE = (OSError, UnicodeError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException)
 _MAX_NESTING = 3
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tgkg import limits
-from tgkg.io.table import HEAD_ROWS, Column, Row, Table, texts
+from tgkg.io.table import HEAD_ROWS, Column, Row, Table, as_texts, texts
 
 
 def text_of(value: Any) -> str:
@@ -27,8 +27,7 @@ def _column_of(cells: pd.Series) -> Column:
     except (TypeError, NotImplementedError):  # lists and mappings cannot be hashed
         codes, distinct = pd.factorize(cells.astype(object).map(text_of, na_action="ignore"))
     if distinct.dtype.kind in "iuMU" or isinstance(distinct.dtype, pd.StringDtype):
-        values = pa.table({"values": pa.array(distinct)})["values"]  # in chunks or not
-        values = values.cast(pa.large_string()).combine_chunks()
+        values = as_texts(pa.array(distinct))
     else:
         values = texts([text_of(value) for value in distinct])
     if (codes >= 0).all():

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from tgkg.io.dates import looks_like_time
 from tgkg.io.table import Row, Table
+from tgkg.io.times import NO_TIME
+
+_DIGIT = re.compile(r"\d")
 
 
 def plain(name: str) -> str:
@@ -49,14 +52,19 @@ def _has_time(row: Row) -> bool:
 def _headless(rows: list[Row]) -> Body:
     """The widest of the usual rows sets the width, so that optional last cells are allowed."""
     widths = Counter(len(row.cells) for row in rows)
-    return Body(
-        None,
-        rows,
-        max(
-            (width for width, count in widths.items() if 5 * count >= len(rows)),
-            default=max(widths, default=0),
-        ),
-    )
+    usual = [width for width, count in widths.items() if 5 * count >= len(rows)]
+    return Body(None, rows, max(usual or widths, default=0))
+
+
+def _is_like(row: Row, rest: Body) -> bool:
+    """Whether ``row`` is data as ``rest`` is, not its header."""
+    above_times = [cell for position, cell in enumerate(row.cells) if rest.holds_times(position)]
+    if _has_time(row) or above_times:
+        return _has_time(row) or all(cell.lower() in NO_TIME for cell in above_times)
+    # The dates are in a spelling that only --date-format explains, but they have digits.
+    columns = [(cell, rest.cells(position)) for position, cell in enumerate(row.cells)]
+    above_digits = [cell for cell, below in columns if below and all(map(_DIGIT.search, below))]
+    return bool(above_digits) and all(map(_DIGIT.search, above_digits))
 
 
 def find_body(table: Table, expected: Collection[str], header: bool | None, least_names: int = 2) -> Body:
@@ -89,9 +97,7 @@ def find_body(table: Table, expected: Collection[str], header: bool | None, leas
             or (not row.cells[0].startswith("# ") and _filled(row) >= min(usual, 2 if _has_time(row) else 3))
         )
         rest = _headless(rows[rows.index(first) + 1 :])
-        above_times = [cell for position, cell in enumerate(first.cells) if rest.holds_times(position)]
-        is_data = _has_time(first) and known_names(first) == 0
-        if header is False or (header is None and (is_data or (above_times and not any(above_times)))):
+        if header is False or (header is None and _is_like(first, rest)):
             return _headless(rows[rows.index(first) :])
     index = rows.index(first)
     below = Body(first.cells, rows[index + 1 :], len(first.cells))

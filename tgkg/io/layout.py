@@ -183,9 +183,10 @@ class _Chooser:
             columns = f"It has no header, and its first row is {self.body.sample[0].cells[:8]}"
         wanted = [str(self.preset.columns[role][0]) for role in roles if role in self.preset.columns]
         expected = f" (--format {self.preset.name} expects {', '.join(wanted)})" if wanted else ""
+        options = ", ".join(map(option_of, roles))
         return InputError(
-            f"Cannot tell which column of {self.table.name} is the {' or the '.join(roles)}{expected}. {columns}. "
-            f"Give {', '.join(map(option_of, roles))}: a name, a position from 0, or =text for a constant."
+            f"Cannot tell which column of {self.table.name} is the {' or the '.join(roles)}{expected}. "
+            f"{columns}. Give {options}: a name, a position from 0, or =text for a constant."
         )
 
 

@@ -16,7 +16,7 @@ from tgkg.io.frames import text_of
 from tgkg.io.names import in_sorted_order
 from tgkg.io.rows import Rows
 from tgkg.io.table import Column, texts
-from tgkg.io.times import TimeError, Times, checked_format, parse_times
+from tgkg.io.times import AmbiguousTimeError, TimeError, Times, checked_format, parse_times
 
 logger = logging.getLogger(__name__)
 
@@ -115,19 +115,16 @@ def parse_time(value: Any, data: TemporalDataset) -> int:
     """
     text, calendar = "" if pd.isna(value) else text_of(value).strip(), data.calendar
     date_format = checked_format(data.reader.get("date_format")) if calendar.dated else "integer"
-    if (
-        calendar.dated
-        and re.match(r"[+-]?\d{1,4}($|-\d\d-\d\d)", text)
-        and re.match(r"[+-]|\d{4}|\d+$", text)
-    ):
-        date_format, text = None, text.zfill(4)  # ISO, whatever the data's own format
+    if calendar.dated and re.match(r"(\d{4}|[+-]\d+)($|-\d\d-\d\d)", text):
+        date_format = None  # ISO, whatever the data's own format
     try:
         times = parse_times(texts([text]), date_format, calendar.dated)
         if times.moments[0] != UNKNOWN and times.dated == calendar.dated:
             return int(_on_calendar(times, calendar)[0])
-    except TimeError as error:
-        if "no other date settles it" in str(error):
-            raise InputError(f"The time {text!r} can be read in two ways. Write it as YYYY-MM-DD.") from None
+    except AmbiguousTimeError:
+        raise InputError(f"The time {text!r} can be read in two ways. Write it as YYYY-MM-DD.") from None
+    except TimeError:
+        pass
     example = calendar.format(max(bound.max() for bound in data.facts.bounds))
     kind = "dates" if calendar.dated else "plain integers"
     raise InputError(f"Cannot read the time {text!r}. This data's times are {kind}, such as {example}.")

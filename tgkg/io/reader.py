@@ -13,7 +13,7 @@ from tgkg.data.vocabulary import Vocabulary
 from tgkg.errors import InputError, require_choice
 from tgkg.io.files import FileOptions, Source, reading
 from tgkg.io.layout import find_layout
-from tgkg.io.moments import parse_time, read_timing
+from tgkg.io.moments import Timing, parse_time, read_timing
 from tgkg.io.names import numbered
 from tgkg.io.presets import preset_named
 from tgkg.io.rows import Rows, read_columns
@@ -28,12 +28,13 @@ def named_columns(rows: Rows, *roles: str) -> tuple[Vocabulary, list[np.ndarray]
     return vocabulary, np.split(ids, len(roles))
 
 
-def _published_split(rows: Rows, time: np.ndarray) -> np.ndarray | None:
+def _published_split(rows: Rows, timing: Timing) -> np.ndarray | None:
     """Cuts at the preset's quantiles, which TGB takes over the facts and their inverses."""
     layout = rows.layouts[0]
     for part_of_name, quantiles in layout.preset.quantiles.items():
         if part_of_name in layout.table.name:
-            return np.searchsorted(np.quantile(time.repeat(2), quantiles), time).astype(np.int8)
+            steps = timing.calendar.steps(timing.columns["time"])
+            return np.searchsorted(np.quantile(steps.repeat(2), quantiles), steps).astype(np.int8)
     return None
 
 
@@ -119,7 +120,7 @@ def read_table(
     timing = read_timing(rows, date_format, step)
     entities, (subjects, objects) = named_columns(rows, "subject", "object")
     relations, (relation_ids,) = named_columns(rows, "relation")
-    split = _published_split(rows, timing.columns["time"]) if task == "forecast" else None
+    split = _published_split(rows, timing) if task == "forecast" else None
     facts = Facts(subjects, relation_ids, objects, split=split, **timing.columns)
     facts = facts[distinct_rows(facts, timing.calendar)]
     dropped = rows.dropped + Counter(repeated=len(rows) - len(facts))

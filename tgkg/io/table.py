@@ -12,11 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 HEAD_ROWS = 100
+_MANY_CELLS = 1_000_000
 
 
 def texts(values: Sequence[str]) -> pa.Array:
     """``values`` as an Arrow array."""
     return pa.array(values, pa.large_string())
+
+
+def as_texts(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Arrow's own text for ``cells``, in one piece."""
+    cells = cells.cast(pa.large_string())
+    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
 def to_mask(flags: pa.Array) -> np.ndarray:
@@ -26,7 +33,10 @@ def to_mask(flags: pa.Array) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Column:
-    """Text cells as ``values[codes]``, so that a value is cleaned and parsed once, not once a row."""
+    """Text cells as ``values[codes]``, so that a value is cleaned and parsed once, not once a row.
+
+    A value may be listed more than once.
+    """
 
     codes: np.ndarray
     values: pa.Array
@@ -34,12 +44,14 @@ class Column:
     @classmethod
     def of(cls, cells: pa.Array | pa.ChunkedArray) -> "Column":
         """The column of ``cells``, with its values in order of first appearance."""
+        sample = cells.take(np.arange(0, len(cells), 20)) if len(cells) > _MANY_CELLS else None
+        if not len(cells) or (sample is not None and len(pc.unique(sample)) > 0.9 * len(sample)):
+            # Few cells repeat, as with times to the second, so finding those that do would not pay.
+            return cls(np.arange(len(cells), dtype=np.int32), as_texts(cells))
         encoded = pc.dictionary_encode(cells)
         chunks = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
-        if not len(cells):
-            return cls(np.zeros(0, np.int32), texts([]))
         codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
-        return cls(codes, chunks[-1].dictionary.cast(pa.large_string()))
+        return cls(codes, as_texts(chunks[-1].dictionary))
 
     @classmethod
     def constant(cls, text: str, length: int) -> "Column":
@@ -48,7 +60,7 @@ class Column:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Column"]) -> "Column":
-        """The cells of all ``parts``. A value may then be listed more than once."""
+        """The cells of all ``parts``."""
         if len(parts) == 1:
             return parts[0]
         starts = itertools.accumulate((len(part.values) for part in parts), initial=0)

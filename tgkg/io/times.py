@@ -55,6 +55,10 @@ class TimeError(InputError):
         self.value = value
 
 
+class AmbiguousTimeError(TimeError):
+    """A date whose day, month and year can be read in more than one order."""
+
+
 @dataclass(frozen=True)
 class Times:
     """Parsed times.
@@ -120,6 +124,8 @@ def _settle_order(values: pa.Array, dates: Column, order: str | None) -> tuple[n
         for name in ([order] if order else ORDERS)
     }
     fits = {name: moments for name, moments in under.items() if (moments != UNKNOWN).all()}
+    if order is None and list(fits) == ["year-first"]:  # 31/02/20 is more likely a mistake than a day of 2031
+        del fits["year-first"], under["year-first"]
     if not fits:
         unreadable = np.array([not option for option in options])
         if unreadable.any():
@@ -142,7 +148,7 @@ def _settle_order(values: pa.Array, dates: Column, order: str | None) -> tuple[n
                 f"can be read {name} or {other}, and no other date settles it. "
                 f"Give --date-format {name} or --date-format {other}."
             )
-            raise _error(values, (rival != moments)[dates.codes], problem)
+            raise AmbiguousTimeError(values[int((rival != moments)[dates.codes].argmax())].as_py(), problem)
     return moments[dates.codes], None if others else name
 
 
@@ -211,7 +217,7 @@ def _are_compact_dates(values: pa.Array) -> bool:
 def _known_times(values: pa.Array, date_format: str | None, dated: bool) -> Times:
     if date_format not in (None, "integer", *ORDERS):
         return _formatted_dates(values, str(date_format))
-    if pc.any(pc.match_substring(values, "#-#")).as_py() or pc.any(pc.ends_with(values, "-##")).as_py():
+    if _matching(values, r"\d#|[#\d]-#").any():
         return _masked_years(values)
     integer = _matching(values, _INTEGER)
     if date_format == "integer" or not (integer.mean() < 0.5 or _are_compact_dates(values)):
@@ -223,6 +229,8 @@ def _known_times(values: pa.Array, date_format: str | None, dated: bool) -> Time
         if date_format is None and _matching(values, r"^\d{12,13}$").all() and dated:
             return _formatted_dates(values, "unix-ms")
         if date_format == "integer" or not _matching(values.filter(integer), r"^-\d{1,4}$|^\d{3,4}$").all():
+            if date_format == "integer" and not integer.all():
+                raise _error(values, ~integer, "is not a plain integer, as the times are taken to be.")
             if integer.all():
                 raise _error(
                     values, integer, "is a plain integer, not a date. Check --step and --date-format."
