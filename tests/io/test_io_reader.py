@@ -199,6 +199,10 @@ def test_reader_options_read_tomorrows_file(read):
         read("who,r,o,date\na,r,b,02/25/2024\n", **options)
 
 
+def test_a_constant_time_is_not_reused(read):
+    assert "time" not in read(CLEAN, time="=2024-01-01").reader
+
+
 def test_a_stray_date_is_named_and_builds_no_snapshots(read, caplog):
     data = read(CLEAN + "a,warns,b,0025-01-05\n")
     assert "line 6: '0025-01-05'" in caplog.text

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from tgkg import InputError, describe, read_table
 from tgkg.data import UNKNOWN
 from tgkg.io import parse_time
+from tgkg.io.date_columns import checked_format
 from tgkg.io.dates import moment_of
 from tgkg.io.table import texts
-from tgkg.io.times import checked_format, parse_times
+from tgkg.io.times import parse_times
 
 
 def read(times, ends=None, **options):

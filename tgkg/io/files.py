@@ -4,11 +4,9 @@ import bz2
 import glob
 import gzip
 import io
-import json
 import lzma
 import os
 import re
-import warnings
 import weakref
 import zipfile
 import zlib
@@ -22,12 +20,12 @@ from typing import IO, Any, TypeAlias
 import pandas as pd
 import pyarrow as pa
 
-from tgkg.errors import InputError, unknown
-from tgkg.io.dates import looks_like_time
+from tgkg.errors import InputError
 from tgkg.io.delimited import DelimitedTable
 from tgkg.io.frames import FrameTable
 from tgkg.io.table import Table
-from tgkg.io.text import Opener, arrow_file, encoding_of
+from tgkg.io.text import Opener, encoding_of
+from tgkg.io.typed_files import excel_table, json_table, parquet_table
 
 Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
 
@@ -48,68 +46,6 @@ def reading(name: str) -> Iterator[None]:
     except _DAMAGE as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {name}: {reason}. Check that it is whole and readable.") from error
-
-
-def _json_table(name: str, text: str) -> Table:
-    """Reads one record a line, a list of records, or an object that holds one such list."""
-    decode, skip = json.JSONDecoder().raw_decode, re.compile(r"[\s\ufeff]*").match
-    records: list[Any] = []
-    position = 0
-    try:
-        while (position := skip(text, position).end()) < len(text):  # type: ignore[union-attr]
-            value, position = decode(text, position)
-            records.extend(value if isinstance(value, list) else [value])
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{name} is not valid JSON: {error}. Repair or remove that line.") from error
-    if not all(isinstance(record, dict) for record in records):
-        raise InputError(f"{name} must hold JSON objects, one for each fact.")
-    if len(records) == 1:
-        lists = [value for value in records[0].values() if isinstance(value, list) and value]
-        lists = [values for values in lists if all(isinstance(value, dict) for value in values)]
-        records = lists[0] if len(lists) == 1 else records
-    if records and any(isinstance(value, dict) for value in records[0].values()):
-        return FrameTable(name, pd.json_normalize(records))
-    return FrameTable(name, pd.DataFrame(records, dtype=object))
-
-
-def _parquet_table(name: str, opener: Opener) -> Table:
-    import pyarrow.parquet
-
-    with arrow_file(opener) as file:
-        fields = pyarrow.parquet.read_schema(file)
-        text_columns = [field.name for field in fields if field.type in (pa.string(), pa.large_string())]
-        table = pyarrow.parquet.ParquetFile(file, read_dictionary=text_columns).read()
-    # Text becomes categories, which are small. Other types stay Arrow's, so integers with gaps stay exact.
-    types = {field.type: pd.ArrowDtype(field.type) for field in fields if field.name not in text_columns}
-    types = {kind: dtype for kind, dtype in types.items() if not pa.types.is_dictionary(kind)}
-    return FrameTable(name, table.to_pandas(types_mapper=types.get, ignore_metadata=True, use_threads=False))
-
-
-def _excel_table(name: str, stream: IO[bytes], sheet: str | int | None) -> Table:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
-            frames = pd.read_excel(
-                stream, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-            )
-    except (ValueError, KeyError, SyntaxError) as error:
-        raise InputError(f"Cannot read the workbook {name}: {error}. Save it again, or as CSV.") from error
-    sheets = {title: FrameTable(f"{name}, sheet {title}", frame) for title, frame in frames.items()}
-    if sheet is not None:
-        by_position = {str(position): table for position, table in enumerate(sheets.values())}
-        if (table := (by_position | sheets).get(str(sheet))) is None:
-            raise unknown(f"--sheet of {name}", str(sheet), sheets)
-        return table
-    candidates = [title for title, table in sheets.items() if table.head] or list(sheets)[:1]
-    with_facts = [
-        title
-        for title in candidates
-        if any(
-            sum(map(bool, cells)) > 2 and any(map(looks_like_time, cells)) for _, cells in sheets[title].head
-        )
-    ]
-    if len(candidates := with_facts or candidates) > 1:
-        raise InputError(f"{name} has several sheets: {', '.join(candidates)}. Choose one with --sheet.")
-    return sheets[candidates[0]]
 
 
 def _paths(source: "str | os.PathLike[str]") -> list[Path]:
@@ -138,7 +74,9 @@ class FileOptions:
                 yield FrameTable("the DataFrame", source, first_number=0)
                 continue
             if not isinstance(source, str | os.PathLike):
-                raise InputError(f"Cannot read a {type(source).__name__}. Give paths or a pandas DataFrame.")
+                raise InputError(
+                    f"Cannot read the type {type(source).__name__}. Give paths or a pandas DataFrame."
+                )
             for path in _paths(source):
                 with reading(str(path)):
                     # A pipe can be read only once.
@@ -159,7 +97,7 @@ class FileOptions:
         elif start.startswith(b"\xd0\xcf\x11\xe0"):
             raise InputError(f"{name} is an old or encrypted Excel file. Save it as .xlsx or CSV.")
         elif start.startswith(b"PAR1\x15"):
-            yield _parquet_table(name, opener)
+            yield parquet_table(name, opener)
         elif _JSON_START.match(start) or re.search(r"\.(json|jsonl|ndjson)(\.\w+)?$", name, re.I):
             with opener() as stream:
                 content = stream.read()
@@ -167,14 +105,14 @@ class FileOptions:
                 text = content.decode(encoding_of(name, content, self.encoding))
             except UnicodeError as error:
                 raise InputError(f"Cannot read {name}: {error}. Check --encoding.") from error
-            yield _json_table(name, text)
+            yield json_table(name, text)
         else:
             yield DelimitedTable(name, opener, self.encoding, self.separator)
 
     def _open_zip(self, name: str, opener: Opener, depth: int) -> Iterator[Table]:
         with opener() as stream, zipfile.ZipFile(stream) as archive:
             if "xl/workbook.xml" in archive.namelist():
-                yield _excel_table(name, stream, self.sheet)
+                yield excel_table(name, stream, self.sheet)
                 return
             members = [member for member in archive.infolist() if not member.is_dir()]
         members = [

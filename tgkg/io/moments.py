@@ -11,12 +11,13 @@ import pandas as pd
 from tgkg.data.calendar import DAY, UNKNOWN, Calendar
 from tgkg.data.dataset import TemporalDataset
 from tgkg.errors import InputError
+from tgkg.io.date_columns import AmbiguousTimeError, TimeError, Times, checked_format
 from tgkg.io.dates import moment_of
 from tgkg.io.frames import text_of
 from tgkg.io.names import in_sorted_order
 from tgkg.io.rows import Rows
 from tgkg.io.table import Column, texts
-from tgkg.io.times import AmbiguousTimeError, TimeError, Times, checked_format, parse_times
+from tgkg.io.times import parse_times
 
 logger = logging.getLogger(__name__)
 

@@ -129,6 +129,8 @@ def read_table(
         "encoding": encoding, "separator": separator, "header": header, "sheet": sheet,
     }  # fmt: skip
     reader = choices | {name: value for name, value in settled.items() if value is not None}
+    if str(time).startswith("="):
+        del reader["time"]  # a later file is of a later time
     data = TemporalDataset(
         facts, entities, relations, timing.calendar, task, dropped=dict(dropped), reader=reader
     )

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 
 from tgkg import limits
 from tgkg.errors import InputError
+from tgkg.io.date_columns import TimeError
 from tgkg.io.files import reading
 from tgkg.io.layout import NAME_ROLES, Layout
 from tgkg.io.table import Column
-from tgkg.io.times import TimeError, is_missing
+from tgkg.io.times import is_missing
 
 logger = logging.getLogger(__name__)
 

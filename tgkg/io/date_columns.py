@@ -1,0 +1,181 @@
+"""Reads a whole column of dates, which settles what one cell leaves open."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tgkg.data.calendar import DAY, UNKNOWN
+from tgkg.errors import InputError
+from tgkg.io.dates import CLOCK_START, ORDERS, clock_of, readings
+from tgkg.io.table import Column, to_mask
+
+# For times that are counts: the seconds in one, and the moment of 0.
+_COUNTS = {"unix": (1.0, 0), "unix-ms": (0.001, 0), "unix-day": (1.0, 0), "excel": (DAY, -25_569 * DAY)}
+_NAMED_FORMATS = (*ORDERS, "integer", *_COUNTS)
+_LETTER_CODES = {
+    "yyyy": "%Y",
+    "yy": "%y",
+    "mmmm": "%B",
+    "mmm": "%b",
+    "mm": "%m",
+    "m": "%m",
+    "dd": "%d",
+    "d": "%d",
+}
+
+
+class TimeError(InputError):
+    """A cell that cannot be read as a time. The reader adds where it stands."""
+
+    def __init__(self, value: str, problem: str) -> None:
+        super().__init__(f"{value[:80]!r} {problem}")
+        self.value = value
+
+
+class AmbiguousTimeError(TimeError):
+    """A date whose day, month and year can be read in more than one order."""
+
+
+@dataclass(frozen=True)
+class Times:
+    """Parsed times.
+
+    Args:
+        moments: One for each value, in its own time zone.
+        dated: Whether they are dates, not plain integers.
+        date_format: The format that reads any part of these values in the same way.
+        zones: The seconds by which each is ahead of UTC.
+        partial: For years written with ``#``, whether a digit is unknown.
+    """
+
+    moments: np.ndarray
+    dated: bool
+    date_format: str | None = None
+    zones: np.ndarray | int = 0
+    partial: np.ndarray | None = None
+
+
+def matching(values: pa.Array, pattern: str) -> np.ndarray:
+    """A mask of the values in which ``pattern`` is found."""
+    return to_mask(pc.match_substring_regex(values, pattern))
+
+
+def first_error(values: pa.Array, bad: np.ndarray, problem: str) -> TimeError:
+    """The error for the first value that ``bad`` marks."""
+    return TimeError(values[int(bad.argmax())].as_py(), problem)
+
+
+def checked_format(date_format: str | None) -> str | None:
+    """``date_format`` as one of the named formats or a ``strptime`` pattern."""
+    if date_format is None or ("%" in date_format and date_format != "%s"):
+        return date_format
+    lower = date_format.lower()
+    short = {"dmy": "day-first", "mdy": "month-first", "ymd": "year-first", "iso": "year-first", "%s": "unix"}
+    for name in _NAMED_FORMATS:
+        if re.sub("[-_ ]", "", short.get(lower, lower)) == name.replace("-", ""):
+            return name
+    if not re.fullmatch(r"[ymd\W]*yy[ymd\W]*", lower):
+        raise InputError(
+            f"Cannot read --date-format {date_format!r}. "
+            f"Give a pattern such as %d/%m/%Y, or one of {', '.join(_NAMED_FORMATS)}."
+        )
+    return re.sub("|".join(_LETTER_CODES), lambda match: _LETTER_CODES[match[0]], lower)
+
+
+def _split_off_clocks(values: pa.Array) -> tuple[Column, Column]:
+    """The dates and the times of day. Each has few distinct values, even where their pairs have millions."""
+    cuts = pc.find_substring_regex(values, CLOCK_START).to_numpy()
+    _, offset_buffer, characters = values.buffers()
+    bounds = np.frombuffer(offset_buffer, np.int64, len(values) + 1, 8 * values.offset)
+    offsets = bounds.repeat(2)[:-1]
+    offsets[1::2] = np.where(cuts < 0, bounds[1:], bounds[:-1] + cuts)
+    halves = pa.LargeStringArray.from_buffers(2 * len(values), pa.py_buffer(offsets), characters)
+    dates, clocks = (Column.of(halves.take(np.arange(half, len(halves), 2))) for half in (0, 1))
+    whole_seconds = Column.of(pc.replace_substring_regex(clocks.values, r"[.,]\d+", ""))
+    return dates, Column(whole_seconds.codes[clocks.codes], whole_seconds.values)
+
+
+def _settle_order(values: pa.Array, dates: Column, order: str | None) -> tuple[np.ndarray, str | None]:
+    """The moment of each of ``dates``, and the order of day, month and year if any date needed one."""
+    options = [readings(text) for text in dates.values.to_pylist()]
+    under = {
+        name: np.array([option.get("", option.get(name, UNKNOWN)) for option in options], np.int64)
+        for name in ([order] if order else ORDERS)
+    }
+    fits = {name: moments for name, moments in under.items() if (moments != UNKNOWN).all()}
+    if order is None and list(fits) == ["year-first"]:  # 31/02/20 is more likely a mistake than a day of 2031
+        del fits["year-first"], under["year-first"]
+    if not fits:
+        unreadable = np.array([not option for option in options])
+        if unreadable.any():
+            problem = (
+                "is not a date that can be read. Correct it, choose another column with --time, "
+                "or give a --date-format such as %d/%m/%Y or unix."
+            )
+            raise first_error(values, unreadable[dates.codes], problem)
+        best = min(under, key=lambda name: int((under[name] == UNKNOWN).sum()))
+        problem = f"is not a {best} date, as the others are taken to be. Correct it, or check --date-format."
+        raise first_error(values, (under[best] == UNKNOWN)[dates.codes], problem)
+    if len(fits) > 1 and "year-first" in fits:  # two-digit years rarely come first: doubt only a tighter fit
+        spans = [np.ptp(moments) for moments in fits.values()]
+        if spans[-1] >= min(spans[:-1]):
+            del fits["year-first"]
+    (name, moments), *others = fits.items()
+    for other, rival in others:
+        if (rival != moments).any():
+            problem = (
+                f"can be read {name} or {other}, and no other date settles it. "
+                f"Give --date-format {name} or --date-format {other}."
+            )
+            raise AmbiguousTimeError(values[int((rival != moments)[dates.codes].argmax())].as_py(), problem)
+    return moments[dates.codes], None if others else name
+
+
+def spelled_dates(values: pa.Array, order: str | None) -> Times:
+    """Reads the usual spellings, in the given order of day, month and year or the only one that fits."""
+    if not len(values):
+        return Times(np.zeros(0, np.int64), True, order)
+    dates, clocks = _split_off_clocks(values)
+    moments, order = _settle_order(values, dates, order)
+    parsed = [clock_of(text) for text in clocks.values.to_pylist()]
+    if None in parsed:
+        bad = np.array([clock is None for clock in parsed])[clocks.codes]
+        raise first_error(
+            values, bad, "has a time of day that cannot be read. Correct it, or give --date-format."
+        )
+    seconds, zones = np.array(parsed, np.int64).T
+    return Times(moments + seconds[clocks.codes], True, order, zones[clocks.codes] if zones.any() else 0)
+
+
+def formatted_dates(values: pa.Array, date_format: str) -> Times:
+    """Reads by a count or pattern. Cells that do not fit it may still be in a usual spelling."""
+    moments, order = np.full(len(values), UNKNOWN), None
+    if date_format in _COUNTS:
+        seconds, origin = _COUNTS[date_format]
+        fit = matching(values, r"^-?\d{1,14}(\.\d*)?$")
+        counted = (values.filter(fit).cast(pa.float64()).to_numpy() * seconds).round(3) // 1 + origin
+        moments[fit] = (counted / DAY).round() * DAY if date_format == "unix-day" else counted
+    else:
+        codes = "".join(re.findall("%-?([dmbByY])", date_format)).lower().replace("b", "m")
+        order = {"dmy": "day-first", "mdy": "month-first", "ymd": "year-first"}.get(codes)
+        fit = matching(values, r"\d") & (order is None or "%z" not in date_format.lower())
+        try:
+            parsed = pd.to_datetime(
+                values.filter(fit).to_pandas(),
+                format=date_format.replace("%-", "%"),
+                errors="coerce",
+                utc=True,
+            )
+        except (ValueError, re.error) as error:
+            raise InputError(f"Cannot use --date-format {date_format!r}: {error}.") from error
+        moments[fit] = parsed.dt.tz_localize(None).to_numpy().astype("datetime64[s]").astype(np.int64)
+        if codes == "ydm" and (moments == UNKNOWN).any():
+            raise first_error(values, moments == UNKNOWN, f"does not fit --date-format {date_format}.")
+    rest, zones = moments == UNKNOWN, np.zeros(len(values), np.int64)
+    spelled = spelled_dates(values.filter(rest), order)
+    moments[rest], zones[rest] = spelled.moments, spelled.zones
+    return Times(moments, True, date_format, zones)
