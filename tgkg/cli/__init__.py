@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from tgkg.cli import data, runs, splime
+from tgkg.cli import data, runs, splime, studies
 from tgkg.errors import InputError
 
 app = typer.Typer(
@@ -24,6 +24,8 @@ for command in (
     runs.average,
     runs.export,
     splime.splime,
+    studies.report,
+    studies.tune,
 ):
     app.command()(command)
 

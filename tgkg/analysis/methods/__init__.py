@@ -1,0 +1,1 @@
+"""Each method's own pictures, one method a file."""

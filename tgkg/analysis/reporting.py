@@ -1,0 +1,70 @@
+"""Writes a report, and never over a user's file unless asked."""
+
+import hashlib
+import itertools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from tgkg.analysis.page import render
+from tgkg.errors import InputError
+from tgkg.run.trained import Run, load
+from tgkg.training import hardware
+
+
+def _signed(page: bytes) -> bytes:
+    """The page with its hash as a last line, by which a later report knows that nobody has changed it."""
+    return page + f"\n<!-- tgkg report {hashlib.sha256(page).hexdigest()} -->".encode()
+
+
+def _is_free(path: Path) -> bool:
+    """Whether there is nothing at ``path``, or only an unchanged report."""
+    if path.is_symlink() or not path.is_file():
+        return not os.path.lexists(path)
+    content = path.read_bytes()
+    return content == _signed(content.rpartition(b"\n")[0])
+
+
+def _default_path(folder: Path) -> Path:
+    names = itertools.chain(["report.html"], (f"report-{number}.html" for number in itertools.count(2)))
+    return next(folder / name for name in names if _is_free(folder / name))
+
+
+def report(
+    runs: Run | str | os.PathLike[str] | Sequence[Run | str | os.PathLike[str]],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    overwrite: bool = False,
+    device: str | torch.device | None = None,
+) -> Path:
+    """Writes one HTML page about one or more runs, which needs no network, and returns its path.
+
+    Args:
+        runs: Runs or their folders. They may be on different data.
+        out: The file to write. By default ``report.html`` in the first run's folder, or in the working
+            folder if that run has none. There it replaces an unchanged report, and else takes a new name.
+        overwrite: Whether to replace an existing ``out``.
+        device: Where to load the runs. By default a GPU, if there is one.
+    """
+    given = [runs] if isinstance(runs, Run | str | os.PathLike) else list(runs)
+    if not given:
+        raise InputError("A report needs at least one run.")
+    if out is not None and os.path.isdir(out):  # noqa: PTH112 (os.path does not raise on an impossible name)
+        raise InputError(f"{out} is a folder. Give --out a file, such as {Path(out, 'report.html')}.")
+    if out is not None and not overwrite and os.path.lexists(out):
+        raise InputError(f"{out} exists. Use another --out, or --overwrite to replace it.")
+    loaded = [run if isinstance(run, Run) else load(run, device=device) for run in given]
+    with hardware.explaining_memory_errors():
+        page = _signed(render(loaded).encode(errors="replace"))
+    try:
+        path = _default_path(loaded[0].path or Path()) if out is None else Path(out)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb" if overwrite or out is None else "xb") as file:
+            file.write(page)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {out or 'the report'}: {error.strerror}. Use another --out."
+        ) from error
+    return path
