@@ -113,7 +113,7 @@ def mrr_over_time(runs: Sequence[Run]) -> Figure:
     for result, style in results:
         axes.plot([period["mrr"] for period in result["by_time"]], marker=".", **style)
     times = [drawing.time_label(period["time"], runs[0].data.calendar) for period in results[0][0]["by_time"]]
-    ticks = range(0, len(times), -(-len(times) // min(7, 44 // max(map(len, times)))))
+    ticks = range(0, len(times), -(-len(times) // min(7, 44 // len(max(times, key=len).split()[0]))))
     axes.set_xticks(ticks, [times[tick] for tick in ticks])
     axes.set(xlabel="start of the period", ylabel="test MRR", ymargin=0.1)
     axes.set_ylim(bottom=0)

@@ -64,12 +64,12 @@ def name_rows(axes: Axes, names: list[str]) -> None:
 def time_label(time: object, calendar: Calendar) -> str:
     """A calendar's label, without the parts of a date that its step makes the same for all."""
     same = 0 if calendar.unit != "month" else len("-01") if calendar.length % 12 else len("-01-01")
-    return str(time)[: -same or None]
+    return str(time)[: -same or None].replace("T", "\n")
 
 
-def show_steps(axes: Axes, calendar: Calendar, ticks: int = 8) -> None:
+def show_steps(axes: Axes, calendar: Calendar) -> None:
     """Labels an x axis of steps with their dates, which may lie outside the range of matplotlib's own."""
-    axes.xaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
+    axes.xaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     axes.xaxis.set_major_formatter(
         FuncFormatter(lambda step, _: time_label(calendar.label(round(step)), calendar))
     )

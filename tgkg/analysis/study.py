@@ -69,7 +69,7 @@ def open_study(folder: RunFolder | None, job: dict[str, Any], resume: bool) -> I
         if folder is not None:
             stack.enter_context(folder.locked())
             storage = _journal(folder, resume)
-        pruner = optuna.pruners.MedianPruner(_UNPRUNED_TRIALS)
+        pruner = optuna.pruners.MedianPruner(_UNPRUNED_TRIALS, n_warmup_steps=job["settings"]["epochs"] // 3)
         study = optuna.create_study(
             storage=storage, pruner=pruner, study_name="tgkg", direction="maximize", load_if_exists=True
         )

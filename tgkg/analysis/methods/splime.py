@@ -27,5 +27,5 @@ def cuts_timeline(run: Run) -> Figure:
         first, last = max(first, shown.min() - margin), min(last, shown.max() + margin)
     axes.set_xlim(first, last + 1)
     axes.grid(False)
-    show_steps(axes, run.data.calendar, ticks=6)
+    show_steps(axes, run.data.calendar)
     return figure
