@@ -103,7 +103,9 @@ def test_a_sample_forecast_is_what_predict_gives():
         table = run.predict(fact["subject"], fact["relation"], time=fact["time"], top=30, explain=True)
         assert [answer.name for answer in answers] == list(table.object[:3])
         assert answers[0].probability == pytest.approx(table.probability[0])
-        assert [facts for _, facts in answers[0].reasons] == [part["facts"] for part in table.evidence[0][:2]]
+        assert [part["facts"] for part in answers[0].reasons] == [
+            part["facts"] for part in table.evidence[0][:2]
+        ]
         assert table.object[rank - 1] == fact["object"]
 
 

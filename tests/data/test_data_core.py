@@ -178,3 +178,11 @@ def test_describing_data_too_small_to_split():
     assert "2 snapshots" in describe(data)["not_split"]
     with pytest.raises(InputError, match="2 snapshots"):
         data.part("train")
+
+
+def test_a_stray_start_neither_builds_snapshots_nor_sets_the_present():
+    rows = [(0, 0, 1, year, year + 1) for year in range(2000, 2010)]
+    rows += [(1, 0, 0, 25, UNKNOWN), (1, 0, 1, 3005, UNKNOWN)]
+    data = TemporalDataset(facts_of(*rows), Vocabulary("ab"), Vocabulary("r"))
+    assert np.unique(data.events.time).tolist() == list(range(2000, 2010))
+    assert (data.events.subject == 1).sum() == 10

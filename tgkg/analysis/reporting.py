@@ -11,6 +11,7 @@ import torch
 from tgkg.analysis.page import render
 from tgkg.errors import InputError
 from tgkg.run.trained import Run, load
+from tgkg.store.files import require_new, write_file
 from tgkg.training import hardware
 
 
@@ -51,20 +52,11 @@ def report(
     given = [runs] if isinstance(runs, Run | str | os.PathLike) else list(runs)
     if not given:
         raise InputError("A report needs at least one run.")
-    if out is not None and os.path.isdir(out):  # noqa: PTH112 (os.path does not raise on an impossible name)
-        raise InputError(f"{out} is a folder. Give --out a file, such as {Path(out, 'report.html')}.")
-    if out is not None and not overwrite and os.path.lexists(out):
-        raise InputError(f"{out} exists. Use another --out, or --overwrite to replace it.")
+    if out is not None:
+        require_new(Path(out), overwrite)
     loaded = [run if isinstance(run, Run) else load(run, device=device) for run in given]
     with hardware.explaining_memory_errors():
         page = _signed(render(loaded).encode(errors="replace"))
-    try:
-        path = _default_path(loaded[0].path or Path()) if out is None else Path(out)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("wb" if overwrite or out is None else "xb") as file:
-            file.write(page)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {out or 'the report'}: {error.strerror}. Use another --out."
-        ) from error
+    path = _default_path(loaded[0].path or Path()) if out is None else Path(out)
+    write_file(path, page, overwrite or out is None)
     return path

@@ -8,7 +8,9 @@ import torch
 
 from tgkg.data.history import History
 from tgkg.errors import InputError
+from tgkg.evaluation.comparison import ranks
 from tgkg.models.base import Evidence
+from tgkg.run.prediction import named_evidence
 from tgkg.run.trained import Run
 
 _POOL = 200  # random test facts, among which those of different relations come first
@@ -19,7 +21,7 @@ class Answer(NamedTuple):
 
     name: str
     probability: float
-    reasons: list[tuple[float, list[dict[str, Any]]]]
+    reasons: list[dict[str, Any]]
 
 
 class Sample(NamedTuple):
@@ -41,11 +43,6 @@ def sample_predictions(run: Run, count: int = 3, top: int = 3, reasons: int = 2)
     pool = np.random.default_rng(0).permutation(len(test))[:_POOL]
     repeats = np.tril(test.relation[pool] == test.relation[pool, None]).sum(1)
 
-    def named(evidence: list[Evidence]) -> list[tuple[float, list[dict[str, Any]]]]:
-        weights = {tuple(history.row[entries].tolist()): weight for weight, entries in reversed(evidence)}
-        distinct = sorted(weights.items(), key=lambda pair: -pair[1])
-        return [(weight, list(map(data.named, rows))) for rows, weight in distinct]
-
     samples = []
     for row in pool[repeats.argsort(kind="stable")[:count]]:
         subject, relation, answer, time = (int(column[row]) for column in (*test.triple, test.time))
@@ -56,7 +53,7 @@ def sample_predictions(run: Run, count: int = 3, top: int = 3, reasons: int = 2)
         with suppress(InputError):  # the model gives no evidence
             found = run.model.explain(subject, relation, time, best.indices, history, reasons)
         answers = [
-            Answer(data.entities[entity], chance, named(evidence))
+            Answer(data.entities[entity], chance, named_evidence(evidence, history, data))
             for entity, chance, evidence in zip(
                 best.indices.tolist(), best.values.tolist(), found, strict=True
             )
@@ -67,6 +64,6 @@ def sample_predictions(run: Run, count: int = 3, top: int = 3, reasons: int = 2)
             "object": data.entities[answer],
             "time": data.calendar.label(time),
         }
-        rank = (1 + int((scores > scores[answer]).sum()) + int((scores >= scores[answer]).sum())) / 2
+        rank = float(ranks(scores.unsqueeze(0), query.new_tensor([answer]))[1])
         samples.append(Sample(fact, rank, answers))
     return samples

@@ -2,15 +2,12 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
 
-from tgkg.data.dataset import TemporalDataset
-from tgkg.data.facts import TEST, TRAIN
 from tgkg.data.history import Batch
 from tgkg.errors import InputError
 from tgkg.models.base import Model
@@ -25,18 +22,6 @@ if TYPE_CHECKING:
 
 class _OutOfTime(Exception):
     pass
-
-
-def without_test(data: TemporalDataset) -> TemporalDataset:
-    """``data`` with nothing of its test facts that training or validation could read.
-
-    A forecast's test facts are later than all that those read. A completion's would enter the validation's
-    filter, so they are dropped, and a copy of one training fact keeps the split from being empty.
-    """
-    if data.task == "forecast":
-        return data
-    rows = np.append(np.flatnonzero(data.split != TEST), np.argmax(data.split == TRAIN))
-    return replace(data, facts=replace(data.facts[rows], split=np.append(data.split[rows[:-1]], TEST)))
 
 
 def suggest(trial: "optuna.Trial", space: Mapping[str, Any]) -> dict[str, Any]:

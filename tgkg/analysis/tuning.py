@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from tgkg.analysis.trials import TrialRunner, suggest, without_test
+from tgkg.analysis.trials import TrialRunner, suggest
 from tgkg.data.dataset import TemporalDataset
 from tgkg.errors import InputError
 from tgkg.models.base import Model
@@ -94,7 +94,7 @@ def tune(
 
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
     kind = model_class(model)
-    data = without_test(data_for(kind, data, task))
+    data = data_for(kind, data, task)
     chosen = choose_settings(kind, data.name, preset, settings)
     space = {name: options for name, options in kind.search_space.items() if name not in settings}
     mistakes = {

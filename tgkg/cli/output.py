@@ -4,10 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
-
-from tgkg.errors import InputError
 
 _RATES = ("mrr", "hits@1", "hits@3", "hits@10", "queries")
 
@@ -115,15 +112,3 @@ def print_predictions(rows: list[dict[str, Any]], style: str) -> None:
         print_table(
             header, [[row.get(name) for name in header] for row in rows], list(map(evidence_lines, rows))
         )
-
-
-def write_text(text: str, out: Path, overwrite: bool) -> None:
-    """Writes a file, but never over one unless asked."""
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with out.open("w" if overwrite else "x", encoding="utf-8", newline="") as file:
-            file.write(text)
-    except FileExistsError:
-        raise InputError(f"{out} exists. Use another --out, or --overwrite to replace it.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}.") from error

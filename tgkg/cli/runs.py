@@ -3,6 +3,8 @@
 import inspect
 import itertools
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +13,7 @@ from typer import Option
 import tgkg
 from tgkg.cli import options, output
 from tgkg.errors import InputError, require_choice
+from tgkg.store.files import write_file
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +32,18 @@ def settings_from(changes: list[str] | None, epochs: int | None) -> dict[str, An
     for name in settings.keys() & inspect.signature(tgkg.train).parameters.keys():
         raise InputError(f"{name} is no setting of a model. See tgkg train --help for the option.")
     return settings if epochs is None else settings | {"epochs": epochs}
+
+
+@contextmanager
+def resumable(out: Path | None, resume: bool, stem: str) -> Iterator[Path | None]:
+    """The folder for a long job, by default a new one under runs/. After Ctrl-C, says how to go on."""
+    if out is None and not resume:
+        out = next(path for n in itertools.count(1) if not (path := Path("runs", f"{stem}-{n}")).exists())
+    try:
+        yield out
+    except KeyboardInterrupt:
+        logger.warning(f"Interrupted. To continue, repeat the command with --out {out} --resume.")
+        raise
 
 
 @options.reads_tables
@@ -51,9 +66,7 @@ def train(
 ) -> None:
     """Train a model, test it beside the baseline, and save the run."""
     settings, dataset = settings_from(changes, epochs), load_for_model(data, model, task, reader)
-    if out is None and not resume:
-        out = next(path for n in itertools.count(1) if not (path := Path("runs", f"{model}-{n}")).exists())
-    try:
+    with resumable(out, resume, model) as out:
         run = tgkg.train(
             dataset,
             model,
@@ -68,9 +81,6 @@ def train(
             tensorboard=tensorboard,
             **settings,
         )
-    except KeyboardInterrupt:
-        logger.warning(f"Interrupted. To continue, repeat the command with --out {out} --resume.")
-        raise
     if run.path is not None:
         logger.info(f"The run is in {out}.")
     output.print_metrics(run.metrics, json)
@@ -144,4 +154,4 @@ def export(
     if out is None:
         print(text, end="")
     else:
-        output.write_text(text, out, overwrite)
+        write_file(out, text.encode(), overwrite)

@@ -3,7 +3,6 @@
 import logging
 import shlex
 from dataclasses import asdict
-from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +10,7 @@ from typer import Option
 
 import tgkg
 from tgkg.cli import options, output
-from tgkg.cli.runs import load_for_model, settings_from
+from tgkg.cli.runs import load_for_model, resumable, settings_from
 from tgkg.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -69,9 +68,7 @@ def tune(
     settings, dataset = settings_from(changes, epochs), load_for_model(data, model, task, reader)
     for name in settings.keys() & {"trials", "timeout"}:
         raise InputError(f"{name} is no setting of a model. Use --{name}.")
-    if out is None and not resume:
-        out = next(path for n in count(1) if not (path := Path("runs", f"tune-{model}-{n}")).exists())
-    try:
+    with resumable(out, resume, f"tune-{model}") as out:
         result = tgkg.analysis.tune(
             dataset,
             model,
@@ -85,9 +82,6 @@ def tune(
             resume=resume,
             **settings,
         )
-    except KeyboardInterrupt:
-        logger.warning(f"Interrupted. To continue, repeat the command with --out {out} --resume.")
-        raise
     logger.info(
         f"The study is in {out}. Trial {result.best_trial} is best, with valid MRR {result.valid_mrr:.4f}."
     )

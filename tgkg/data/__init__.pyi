@@ -2,10 +2,12 @@ from .calendar import UNKNOWN as UNKNOWN
 from .calendar import Calendar as Calendar
 from .dataset import TemporalDataset as TemporalDataset
 from .facts import Facts as Facts
+from .features import Features as Features
+from .features import HistoryFeatures as HistoryFeatures
 from .graph import TemporalGraph as TemporalGraph
 from .history import Batch as Batch
 from .history import History as History
 from .summary import describe as describe
+from .traces import Decay as Decay
 from .traces import Traces as Traces
 from .vocabulary import Vocabulary as Vocabulary
-from .traces import Decay as Decay

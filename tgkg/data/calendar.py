@@ -28,6 +28,18 @@ def _first_day(months: np.ndarray) -> np.ndarray:
     return months.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
 
 
+def strays(moments: np.ndarray, dated: bool) -> np.ndarray:
+    """A mask of the few moments that lie very far from all others, as a mistyped year does."""
+    known, points = moments != UNKNOWN, moments // DAY if dated else moments
+    distinct = np.unique(points[known]).astype(float)
+    if len(distinct) >= 3:
+        centre = np.median(distinct)
+        reach = max(50 * np.median(np.abs(distinct - centre)), 5 * 365 if dated else 500)
+        if np.count_nonzero(np.abs(distinct - centre) > reach) <= max(3, len(distinct) // 100):
+            return known & (np.abs(points - centre) > reach)
+    return np.zeros_like(known)
+
+
 @dataclass(frozen=True)
 class Calendar:
     """Maps moments to steps and back.

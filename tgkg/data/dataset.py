@@ -11,7 +11,7 @@ import numpy as np
 
 from tgkg import limits
 from tgkg.data import intervals, splits
-from tgkg.data.calendar import Calendar
+from tgkg.data.calendar import Calendar, strays
 from tgkg.data.facts import SPLITS, TRAIN, Facts, first_of_each
 from tgkg.data.vocabulary import Vocabulary
 from tgkg.errors import InputError, require_choice
@@ -93,9 +93,12 @@ class TemporalDataset:
         """:attr:`stepped`, with intervals unrolled if the task is to forecast."""
         if self.task == "complete" or self.facts.end is None:
             return self.stepped
-        if self.as_of is None:
-            return intervals.unroll(self.stepped, intervals.present_of(self.stepped))
-        return intervals.unroll(self.stepped, int(self.calendar.steps(np.array([self.as_of]))[0]))
+        # A mistyped year must neither set the present nor fill centuries with snapshots.
+        stray = strays(np.concatenate(self.facts.bounds), self.calendar.dated)[: len(self.facts)]
+        first, present = intervals.span_of(self.stepped if stray.all() else self.stepped[~stray])
+        if self.as_of is not None:
+            present = int(self.calendar.steps(np.array([self.as_of]))[0])
+        return intervals.unroll(intervals.starting_from(self.stepped, first), present)
 
     @cached_property
     def split(self) -> np.ndarray:
@@ -177,10 +180,8 @@ class TemporalDataset:
     def extended(self, new: "TemporalDataset") -> "TemporalDataset":
         """These facts and those of ``new``, each once, with no splits. Known names keep their ids."""
         if new.calendar.dated != self.calendar.dated:
-            kinds = ("plain integers", "dates")
-            raise InputError(
-                f"The new times are {kinds[new.calendar.dated]}, but the run's are {kinds[self.calendar.dated]}."
-            )
+            given, needed = ("dates" if data.calendar.dated else "plain integers" for data in (new, self))
+            raise InputError(f"The new times are {given}, but the run's are {needed}.")
         if (new.facts.end is None) != (self.facts.end is None):
             raise InputError(
                 "The new facts and the run's must both have an end column, or neither: see --end."

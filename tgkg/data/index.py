@@ -38,3 +38,20 @@ class TimeIndex:
         """The position just past each group's entries before ``time``."""
         rank = torch.searchsorted(self.steps, time.contiguous())
         return torch.searchsorted(self.keys, group * self.stride + rank)
+
+
+def rank_within(group: Tensor, priority: Tensor) -> Tensor:
+    """Each entry's place in its group, from 0 for the highest ``priority``. Groups are in order.
+
+    Priorities, from 0 to 256, are rounded, so that rounding errors do not reorder equal ones.
+    """
+    levels = (priority * 4096).round_().clamp_(max=2**20 - 1).long()
+    order = (group * 2**20 - levels).argsort(stable=True)
+    position = torch.arange(len(group), device=group.device)
+    counts = torch.bincount(group)
+    return torch.empty_like(order).scatter_(0, order, position) - (counts.cumsum(0) - counts)[group]
+
+
+def add_rows(values: Tensor, index: Tensor, size: int) -> Tensor:
+    """The sums of the rows of ``values`` that share an ``index``."""
+    return values.new_zeros(size, *values.shape[1:]).index_add_(0, index, values)

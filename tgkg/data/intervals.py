@@ -9,9 +9,17 @@ from tgkg.data.calendar import UNKNOWN
 from tgkg.data.facts import Facts, first_of_each, row_keys
 
 
-def present_of(facts: Facts) -> int:
-    """The latest start, or the latest end if no start is known."""
-    return next(int(bound.max()) for bound in facts.bounds if (bound != UNKNOWN).any())
+def span_of(facts: Facts) -> tuple[int, int]:
+    """The earliest and the latest start, or end if no start is known."""
+    known = next(bound[bound != UNKNOWN] for bound in facts.bounds if (bound != UNKNOWN).any())
+    return int(known.min()), int(known.max())
+
+
+def starting_from(facts: Facts, first: int) -> Facts:
+    """The facts with earlier starts moved up to ``first``, or to their end if that is earlier still."""
+    assert facts.end is not None
+    moved = np.where(facts.end == UNKNOWN, first, np.clip(facts.end, facts.time, first))
+    return replace(facts, time=np.where((facts.time != UNKNOWN) & (facts.time < first), moved, facts.time))
 
 
 def unroll(facts: Facts, present: int) -> Facts:

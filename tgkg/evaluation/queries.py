@@ -22,9 +22,9 @@ def all_queries(data: TemporalDataset, protocol: Protocol) -> Facts:
     period = row_keys(written.bounds) if written.period is None or written.end is None else written.period
     facts = replace(data.events, split=data.split, row=np.arange(len(written)), period=period, partial=None)
     if facts.end is not None and "endpoints" in protocol.intervals:
-        starts, ends = np.ones((2, len(facts)), dtype=bool)
+        starts, ends = np.ones(len(facts), dtype=bool), np.ones(len(facts), dtype=bool)
         if "known" in protocol.intervals:
-            starts, ends = written.time != UNKNOWN, written.end != UNKNOWN
+            starts, ends = (bound != UNKNOWN for bound in written.bounds)
         if "distinct" in protocol.intervals:
             ends = ends & ~(starts & (facts.time == facts.end))
         facts = Facts.concatenate([facts[starts], replace(facts, time=facts.end)[ends]])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tgkg.data.calendar import DAY, UNKNOWN, Calendar
+from tgkg.data.calendar import DAY, UNKNOWN, Calendar, strays
 from tgkg.data.dataset import TemporalDataset
 from tgkg.errors import InputError
 from tgkg.io.date_columns import AmbiguousTimeError, TimeError, Times, checked_format
@@ -61,16 +61,8 @@ def _parse(cells: Column, rows: Rows, date_format: str | None, step: str | None)
 
 def _name_strays(moments: np.ndarray, cells: Column, rows: Rows, dated: bool) -> None:
     """Points out the few times that lie very far from all others. They are kept."""
-    points = moments // DAY if dated else moments
-    distinct = np.unique(points[moments != UNKNOWN]).astype(float)
-    if len(distinct) < 3:
-        return
-    centre = np.median(distinct)
-    reach = max(50 * np.median(np.abs(distinct - centre)), 5 * 365 if dated else 500)
-    if np.count_nonzero(np.abs(distinct - centre) > reach) <= max(3, len(distinct) // 100):
-        strays = np.flatnonzero((moments != UNKNOWN) & (np.abs(points - centre) > reach))
-        for value in sorted(set(cells.values.take(strays).to_pylist()))[:3]:
-            logger.warning("%s: %r lies far from the other times. Check it.", rows.place_of(value), value)
+    for value in sorted(set(cells.values.take(np.flatnonzero(strays(moments, dated))).to_pylist()))[:3]:
+        logger.warning("%s: %r lies far from the other times. Check it.", rows.place_of(value), value)
 
 
 def read_timing(rows: Rows, date_format: str | None, step: str | int | None) -> Timing:

@@ -50,4 +50,4 @@ class Average(Model):
     ) -> list[list[Evidence]]:
         """The reasons of the heaviest member that gives any."""
         explainers = (model for _, model in self._used if type(model).explain is not Model.explain)
-        return next(explainers, super()).explain(subject, relation, time, answers, history, top)
+        return next(explainers, self._used[0][1]).explain(subject, relation, time, answers, history, top)

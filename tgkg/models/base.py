@@ -19,7 +19,7 @@ class Evidence(NamedTuple):
 
 
 def strongest(weights: Tensor, entries: Tensor, top: int) -> list[Evidence]:
-    """The ``top`` rows of ``entries`` by weight, as evidence. Those without a positive weight are left out."""
+    """The ``top`` rows of ``entries`` by weight, as evidence. Only positive weights count."""
     order = weights.argsort(descending=True, stable=True)[:top]
     pairs = zip(weights[order].tolist(), entries[order].tolist(), strict=True)
     return [Evidence(weight, facts) for weight, facts in pairs if weight > 0]
@@ -46,6 +46,9 @@ class Model(torch.nn.Module):
     fixed_shapes: bool = False
     """Whether on a GPU all batches have one size and :meth:`loss` never waits for the device, so that a
     step can be captured as a CUDA graph."""
+    varying_sizes: bool = False
+    """Whether its products change size at every step. A CPU then stays in float32, as it would spend more
+    on building a bfloat16 kernel for each size than the kernel saves."""
     settings: Any
 
     def __init__(self, settings: Settings, num_entities: int, num_relations: int, **sizes: Any) -> None:

@@ -18,6 +18,6 @@ def announce_sampling(negatives: int, num_entities: int) -> None:
     """Says so if training has switched by itself."""
     if not negatives and draws_for(negatives, num_entities):
         logger.warning(
-            f"With {num_entities:,} entities, training uses a sampled softmax ({_DRAWS} draws a step; see the "
-            "setting negatives). Evaluation and prediction still rank all entities."
+            f"With {num_entities:,} entities, training uses a sampled softmax ({_DRAWS} draws a step; see "
+            "the setting negatives). Evaluation and prediction still rank all entities."
         )

@@ -16,7 +16,7 @@ from tgkg.models.base import Model
 from tgkg.models.recurrence import Recurrence, RecurrenceSettings
 from tgkg.training import processes
 
-# Scores that a validation between epochs may compute, and that calibration may hold. Past these, queries are sampled.
+# Queries are sampled past these many scores: in a validation between epochs, and for calibration.
 _VALIDATION_CELLS = {"cpu": 2**30, "cuda": 2**35}
 _CALIBRATION_CELLS = 2**25
 _FEWEST_CALIBRATION_QUERIES = 128
@@ -45,10 +45,10 @@ class Assessor:
     @cached_property
     def _validation(self) -> Evaluator:
         most = _VALIDATION_CELLS[self.device.type] // self.data.num_entities
-        return Evaluator(self.data, "valid", device=self.device, most_queries=most)
+        return Evaluator(self.data, "valid", Protocol(filter_test=False), self.device, most)
 
     def validate(self, model: Model) -> float:
-        """The validation MRR."""
+        """The validation MRR that choices rest on. No test fact enters it, not even through the filter."""
         return self._validation.rank(self.scorer(model, "valid")).metrics()["mrr"]
 
     def weigh(self, models: Sequence[Model]) -> list[float]:

@@ -24,7 +24,7 @@ def require_same_job(saved: Mapping[str, Any], job: Mapping[str, Any], folder: R
     ]
     if changes:
         raise InputError(
-            f"Cannot resume {folder.path}: {'; '.join(changes)}. Repeat the first command, or use another --out."
+            f"Cannot resume {folder.path}: {'; '.join(changes)}. Repeat the command, or use another --out."
         )
 
 

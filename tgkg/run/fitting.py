@@ -63,7 +63,8 @@ class _Fitter:
         try:
             for entry in trainer.epochs(last, self.progress.track):
                 self.checkpoints.save(trainer)
-                for listener in (self.progress, *self.listeners):
+                self.progress(entry)
+                for listener in self.listeners:
                     listener(entry)
         except Diverged:
             self.diverged_in = len(trainer.log) + 1

@@ -1,5 +1,7 @@
 """What the known facts say about one entity: priors for Bayes' rule, and which answers are known."""
 
+from functools import partial
+
 import numpy as np
 
 from tgkg.data.history import History
@@ -19,7 +21,7 @@ class Neighbours:
         return slice(self.first[subject], self.first[subject + 1])
 
     def holds(self, subject: int, relation: int, answer: int, first: int | None, last: int | None) -> bool:
-        """Whether the fact is known at any step from ``first`` to ``last``, or at all if those are ``None``."""
+        """Whether the fact is known at a step from ``first`` to ``last``, or ever if those are ``None``."""
         own = self._of(subject)
         found = own.start + np.flatnonzero(self.object[own] == answer)
         found = found[self.relation[found] == relation]
@@ -31,8 +33,8 @@ class Neighbours:
         """P(relation | subject), without inverses. A forecast counts only facts before ``time``."""
         usable = (self.relation < self.num_relations) & (self.start < time if self.forecasts else True)
         own = self._of(subject)
-        parts = (self.relation[own][usable[own]], self.relation[usable])
-        return _smoothed(*(np.bincount(part, minlength=self.num_relations) for part in parts))
+        count = partial(np.bincount, minlength=self.num_relations)
+        return _smoothed(count(self.relation[own][usable[own]]), count(self.relation[usable]))
 
     def time_prior(self, subject: int, relation: int | None, steps: np.ndarray) -> np.ndarray:
         """P(step | subject, relation) over ``steps``, from the facts that hold at each."""
@@ -50,6 +52,6 @@ class Neighbours:
 
 
 def _smoothed(own: np.ndarray, general: np.ndarray, strength: float = 1.0) -> np.ndarray:
-    """The shares of ``own`` after adding ``strength`` facts, spread as ``general`` is after adding one each."""
+    """The shares of ``own`` after adding ``strength`` facts, spread in proportion to ``general + 1``."""
     counts = own + strength * (general + 1) / (general + 1).sum()
     return counts / counts.sum()

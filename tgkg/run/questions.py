@@ -22,6 +22,11 @@ class Question(NamedTuple):
     time: int | None
     end: int | None
 
+    @property
+    def at_one_step(self) -> bool:
+        """Whether it names one step, and not a period or any time."""
+        return self.time is not None and self.end is None
+
 
 def _is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and value.strip() in ("", "?"))

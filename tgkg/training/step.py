@@ -35,7 +35,9 @@ class Step:
         self.weights: list[Tensor] = [weight for weight in model.parameters() if weight.requires_grad]
         self.optimizer = make_optimizer(self.weights, model.settings, self.compiled)
         tuned, on_gpu = model.settings.tuned, history.device.type == "cuda"
-        self.bfloat16 = tuned and hardware.has_bfloat16(history.device)
+        self.bfloat16 = (
+            tuned and hardware.has_bfloat16(history.device) and (on_gpu or not model.varying_sizes)
+        )
         self.captured = tuned and on_gpu and model.fixed_shapes and processes.count() == 1
         self._stream = torch.cuda.Stream() if self.captured else None
         self._graph: torch.cuda.CUDAGraph | None = None
@@ -62,6 +64,7 @@ class Step:
         self._graph.replay()
         return self._loss
 
+    @torch.enable_grad()
     def _backward(self, batch: Batch, share: float = 1.0) -> Tensor:
         with torch.autocast(self.history.device.type, torch.bfloat16, self.bfloat16, not self.captured):
             loss = self.model.loss(batch, self.history)

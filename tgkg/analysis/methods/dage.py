@@ -24,7 +24,7 @@ def _path_graph(sample: Sample, calendar: Calendar) -> nx.DiGraph:
     for answer in (answer for answer in sample.answers if answer.reasons):
         end = (1, -row - (len(answer.reasons) - 1) / 2)
         graph.add_node(end, text=f"{label(answer.name, 20)}\n{answer.probability:.1%}")
-        for _, facts in answer.reasons:
+        for facts in (reason["facts"] for reason in answer.reasons):
             nodes = [(x, -row) for x in np.linspace(_FAN, 1 - _FAN, len(facts) + 1)]
             nx.add_path(graph, [start, *nodes, end])
             name, row = sample.fact["subject"], row + 1

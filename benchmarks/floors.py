@@ -1,0 +1,57 @@
+"""The least time that a training step's arithmetic and memory traffic need on this machine."""
+
+import functools
+from collections import Counter
+from typing import Any
+
+import torch
+from common import seconds
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from tgkg.data import Batch, History
+from tgkg.models import Model
+
+_LARGE = 2**27  # multiply-adds from which a product is timed at its own shape
+
+
+class _Products(TorchDispatchMode):
+    """Counts the matrix products that run, by shape."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.shapes: Counter[tuple[int, int, int]] = Counter()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.overloadpacket in (torch.ops.aten.mm, torch.ops.aten.addmm, torch.ops.aten.bmm):
+            left, right = args[-2:]
+            self.shapes[left.numel() // max(left.size(-1), 1), left.size(-1), right.size(-1)] += 1
+        return func(*args, **(kwargs or {}))
+
+
+@functools.cache
+def _product_seconds(shape: tuple[int, int, int], dtype: torch.dtype, device: torch.device) -> float:
+    rows, inner, columns = shape
+    left, right = (torch.randn(size, device=device).to(dtype) for size in ((rows, inner), (inner, columns)))
+    out, calls = left @ right, 20 if device.type == "cuda" else 1
+    return seconds(lambda: [torch.mm(left, right, out=out) for _ in range(calls)], device, repeats=3) / calls
+
+
+def step_floor(model: Model, batch: Batch, history: History, dtype: torch.dtype) -> tuple[float, float]:
+    """The seconds of a step's matrix products alone, and of the optimiser's reads and writes alone."""
+    device = history.device
+    with torch.compiler.set_stance("force_eager"), _Products() as products:
+        model.train().loss(batch, history).backward()
+    per_operation = _product_seconds((2048,) * 3, dtype, device) / 2048**3
+    arithmetic = 0.0
+    for (rows, inner, columns), count in products.shapes.items():
+        work = rows * inner * columns
+        ideal = work * per_operation
+        own_shape = work >= _LARGE and len(products.shapes) <= 6
+        arithmetic += count * (
+            _product_seconds((rows, inner, columns), dtype, device) if own_shape else ideal
+        )
+    source = torch.randn(2**26, device=device)
+    target = torch.empty_like(source)
+    per_byte = seconds(lambda: target.copy_(source), device, repeats=5) / (2 * source.nbytes)
+    passes = 5 if model.settings.optimizer == "adagrad" else 7  # weight and moments both ways, gradient once
+    return arithmetic, passes * per_byte * sum(weight.nbytes for weight in model.parameters())

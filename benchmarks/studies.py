@@ -1,0 +1,144 @@
+"""Runs the studies that studies.toml describes: accuracy, ablations, sweeps and case studies.
+
+python benchmarks/studies.py terdy-ablations --set dim=256 --set epochs=10 --json results.json
+"""
+
+import argparse
+import fnmatch
+import itertools
+import statistics
+import time
+import tomllib
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from common import Row, fresh_processes, peak_gib, report
+
+import tgkg
+from tgkg.cli.options import parse_changes
+from tgkg.data.facts import row_keys
+from tgkg.evaluation import Evaluator
+from tgkg.run.assessment import Assessor
+from tgkg.training import hardware
+from tgkg.transforms import SpliMe
+
+STUDIES = tomllib.loads(Path(__file__).with_name("studies.toml").read_text("utf-8"))
+
+
+class Job(NamedTuple):
+    """One training: ``options`` holds its model, task, seed and settings."""
+
+    study: str
+    data: str
+    variant: str
+    options: dict[str, Any]
+
+
+def jobs_of(name: str) -> list[Job]:
+    """A study's data sets × variants × seeds."""
+    study = STUDIES[name]
+    swept = {
+        f"{key} = {value}": {key: value} for key, values in study.get("sweep", {}).items() for value in values
+    }
+    variants = study.get("variants", {}) | swept
+    return [
+        Job(name, data, label, study.get("set", {}) | changes | {"seed": seed})
+        for data, (label, changes), seed in itertools.product(
+            study["data"], variants.items(), study.get("seeds", [0])
+        )
+    ]
+
+
+def by_duration(run: tgkg.Run) -> Row:
+    """Test MRR of triples seen three times over 180 steps or more, and of those seen four times within 30."""
+    events = run.data.events
+    triple = np.unique(row_keys(events.triple), return_inverse=True)[1]
+    times = np.split(events.time[np.lexsort((events.time, triple))], np.bincount(triple).cumsum()[:-1])
+    long = np.array([len(own) >= 3 and own[-1] - own[0] >= 180 for own in times])
+    short = np.array([(own[3:] - own[:-3] < 30).any() for own in times])
+    ranking = Evaluator(run.data, device=run.device).rank(
+        Assessor(run.data, run.device).scorer(run.model, "test")
+    )
+    groups = {"long-term": long & ~short, "short-term": short & ~long}
+    return {
+        name: ranking.metrics(group[triple[ranking.queries.row]])["mrr"] for name, group in groups.items()
+    }
+
+
+def perform(job: Job, changes: dict[str, Any], device: torch.device) -> Row:
+    """Trains a job, and returns its figures."""
+    study, options, started = STUDIES[job.study], job.options | changes, time.perf_counter()
+    data = tgkg.load_dataset(job.data, task=options.pop("task", None))
+    if rows := options.pop("rank_rows", None):
+        options["preset"], data = data.name, SpliMe(**rows).fit(data).apply(data).to_dataset()
+    train = partial(tgkg.train, data, device=device, progress=False)
+    members = [train(model) for model in options.pop("average_with", [])]
+    run = train(**options)
+    run = tgkg.average([run, *members], device=device) if members else run
+    test = run.metrics["test"]
+    figures = {
+        "valid": run.metrics["valid"]["mrr"],
+        "test": test["mrr"],
+        "hits@1": test["hits@1"],
+        "hits@10": test["hits@10"],
+    }
+    figures |= {"baseline": run.metrics["baseline"]["mrr"], "calibration": test["calibration"]["error"]}
+    figures |= {
+        name: run.evaluate(**rules)["test"]["mrr"] for name, rules in study.get("protocols", {}).items()
+    }
+    figures |= by_duration(run) if study.get("by_duration") else {}
+    costs = {
+        "epoch s": run.metrics["seconds_per_epoch"],
+        "total s": time.perf_counter() - started,
+        "GiB": peak_gib(device),
+    }
+    print(
+        f"done: {job.study}, {job.data}, {job.variant}",
+        {name: round(value, 4) for name, value in (figures | costs).items()},
+        flush=True,
+    )
+    return figures | costs
+
+
+def summarise(results: list[tuple[Job, Row]]) -> dict[str, list[Row]]:
+    """For each study, the mean over seeds of each variant, and the standard deviation of its test MRR."""
+    tables: dict[str, list[Row]] = {}
+    for (study, data, variant), group in itertools.groupby(results, key=lambda result: result[0][:3]):
+        rows = [row for _, row in group]
+        means = {name: statistics.mean(row[name] for row in rows) for name in rows[0]}
+        spread = {"test sd": statistics.stdev(row["test"] for row in rows)} if len(rows) > 1 else {}
+        tables.setdefault(study, []).append({"data": data, "variant": variant, **means, **spread})
+    return tables
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "studies", nargs="+", help=f"patterns for STUDY[/DATA[/VARIANT]]: {', '.join(STUDIES)}"
+    )
+    parser.add_argument(
+        "--set", action="append", metavar="KEY=VALUE", help="changes every job, as to shrink it"
+    )
+    parser.add_argument("--device")
+    parser.add_argument("--jobs", type=int, default=1, help="trainings at once; with more, times mean little")
+    parser.add_argument("--json", type=Path)
+    args = parser.parse_args()
+    jobs = [
+        job
+        for pattern in args.studies
+        for job in itertools.chain.from_iterable(map(jobs_of, STUDIES))
+        if all(map(fnmatch.fnmatchcase, job[:3], pattern.split("/")))
+    ]
+    if not jobs:
+        parser.error("no study matches")
+    device = hardware.choose_device(args.device)
+    with fresh_processes(args.jobs) as pool:
+        rows = pool.map(partial(perform, changes=parse_changes(args.set), device=device), jobs)
+        report(summarise(list(zip(jobs, rows, strict=True))), device, args.json)
+
+
+if __name__ == "__main__":
+    main()

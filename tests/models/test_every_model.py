@@ -1,0 +1,159 @@
+"""What every registered model must do."""
+
+import importlib
+import pkgutil
+from dataclasses import fields, replace
+
+import numpy as np
+import pytest
+import torch
+from tiny import CASES, shared_run, train
+
+import tgkg
+from tgkg.data import History
+from tgkg.models import MODELS, Model, model_class
+from tgkg.models.registry import choose_settings, presets
+from tgkg.run.assessment import Assessor
+
+every_case = pytest.mark.parametrize(("name", "task"), CASES)
+
+
+def scores_of(run, data, time, count=12):
+    """Scores of fixed queries, with the history that an evaluation of ``data`` gives."""
+    subject, relation = torch.arange(count), torch.arange(count) % 6
+    with torch.no_grad():
+        return Assessor(data, run.device).scorer(run.model, "test")(
+            subject, relation, torch.full((count,), time)
+        )
+
+
+def with_other_objects(data, changed):
+    objects = np.where(changed, (data.facts.object + 7) % data.num_entities, data.facts.object)
+    return replace(data, facts=replace(data.facts, object=objects, split=data.split))
+
+
+def test_no_model_is_missing_from_the_registry():
+    for module in pkgutil.iter_modules(tgkg.models.__path__):
+        importlib.import_module(f"tgkg.models.{module.name}")
+
+    def leaves(kind):
+        children = [child for child in kind.__subclasses__() if child.__module__.startswith("tgkg.")]
+        return set().union(*map(leaves, children)) or {kind}
+
+    assert {kind.__name__ for kind in leaves(Model) - set(map(model_class, MODELS))} == {"Average"}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_presets_and_search_spaces_name_real_settings(name):
+    kind = model_class(name)
+    for preset in presets(kind):
+        assert isinstance(choose_settings(kind, None, preset, {}), kind.settings_class)
+    assert set(kind.search_space) <= {field.name for field in fields(kind.settings_class)}
+
+
+@every_case
+def test_scores_ignore_future_and_held_out_facts(name, task):
+    run = shared_run(name, task)
+    data = run.data
+    if task == "forecast":
+        before = scores_of(run, data, 18)
+        assert torch.equal(scores_of(run, with_other_objects(data, data.facts.time >= 18), 18), before)
+        assert not torch.equal(scores_of(run, with_other_objects(data, data.facts.time == 17), 18), before)
+    else:  # nothing learned or read may depend on test facts; validation picks among epochs, so train one
+        runs = [
+            train(name, data=part, epochs=1) for part in (data, with_other_objects(data, data.split == 2))
+        ]
+        assert torch.equal(*(scores_of(one, one.data, 9) for one in runs))
+        assert torch.equal(
+            scores_of(run, with_other_objects(data, data.split > 0), 9), scores_of(run, data, 9)
+        )
+
+
+@every_case
+def test_a_score_does_not_depend_on_its_batch(name, task):
+    run = shared_run(name, task)
+    torch.testing.assert_close(
+        scores_of(run, run.data, 18, 1), scores_of(run, run.data, 18)[:1], atol=1e-4, rtol=1e-4
+    )
+
+
+@every_case
+def test_a_run_loads_and_answers_any_blank(name, task, tmp_path):
+    run = shared_run(name, task)
+    tgkg.Run(run.model, run.data, run.record, run.device).save(tmp_path / "first")
+    loaded = tgkg.load((tmp_path / "first").rename(tmp_path / "moved"), device="cpu")
+    assert loaded.evaluate() == run.metrics
+    for query in [("e0 g0", "r1", None), (None, "r1", "e0 g0"), ("e0 g0", None, "e1 g0")]:
+        answers = loaded.predict(*query, top=30)
+        assert answers.equals(run.predict(*query, top=30))
+        assert answers.probability.sum() == pytest.approx(1, abs=1e-4)
+    assert loaded.predict("e0 g0", "r1", time=-5, top=30).probability.sum() == pytest.approx(1, abs=1e-4)
+
+
+@every_case
+def test_tuned_and_plain_paths_agree(name, task):
+    tuned, plain = shared_run(name, task), train(name, task, tuned=False)
+    losses = [[entry["loss"] for entry in run.record["log"]] for run in (tuned, plain)]
+    assert losses[0] == pytest.approx(losses[1], rel=0.03)
+    assert tuned.metrics["valid"]["mrr"] == pytest.approx(plain.metrics["valid"]["mrr"], abs=0.05)
+
+
+@every_case
+def test_training_beats_chance_on_points_and_intervals(name, task):
+    chance = np.mean(1 / np.arange(1, 31))
+    for intervals in (False, True):
+        data = tgkg.datasets.generate(task=task, intervals=intervals)
+        assert train(name, data=data, epochs=4, batch_size=64).metrics["test"]["mrr"] > 2 * chance
+
+
+@every_case
+def test_the_smallest_table_trains(name, task):
+    import pandas as pd
+
+    table = pd.DataFrame({"subject": list("abc"), "relation": "r", "object": list("bca"), "time": [1, 2, 3]})
+    assert train(name, data=tgkg.read_table(table, task=task)).metrics["test"]["queries"] == 2
+
+
+@pytest.mark.parametrize(("name", "task"), [case for case in CASES if case[0] != "recurrence"])
+def test_a_resumed_run_equals_an_unbroken_one(name, task, tmp_path):
+    def interrupt(entry):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(name, task, out=tmp_path, on_epoch=interrupt)
+    epochs = []
+    resumed = train(
+        name, task, out=tmp_path, resume=True, on_epoch=lambda entry: epochs.append(entry["epoch"])
+    )
+    assert epochs == [2]
+    torch.testing.assert_close(
+        resumed.model.state_dict(), shared_run(name, task).model.state_dict(), rtol=0, atol=0
+    )
+
+
+@every_case
+def test_the_size_of_a_step_does_not_matter(name, task):
+    data = shared_run(name, task).data
+    in_hours = replace(data, facts=replace(data.facts, time=data.facts.time * 24 + 1_400_000_000))
+    runs = [train(name, data=part, tuned=False, epochs=1) for part in (data, in_hours)]
+    assert runs[0].metrics["test"]["mrr"] == pytest.approx(runs[1].metrics["test"]["mrr"], abs=2e-3)
+
+
+def test_recurrence_by_hand():
+    facts = tgkg.data.Facts(
+        *np.array([(0, 0, 1, 0), (0, 0, 1, 1), (0, 0, 2, 3), (4, 0, 3, 3), (0, 0, 4, 4)]).T
+    )
+    history, kind = History(facts, list("abcde"), 1), model_class("recurrence")
+    model, query = kind(kind.settings_class(), 5, 2), torch.tensor([[0], [0], [4]])
+    model.scale.fill_(1e4)
+    assert model.score(*query, history)[0].argsort(descending=True)[:3].tolist() == [1, 2, 3]
+    model.scale.fill_(1.0)
+    scores = model.score(*query, history)[0]
+    assert scores[1:3].exp().tolist() == pytest.approx([np.exp(-3) + np.exp(-2), 1], abs=2e-3)
+    assert scores[0] == scores[4] < scores[3]
+
+
+def test_recurrence_on_icews14s(benchmark_data):
+    test = tgkg.train(benchmark_data("ICEWS14s", "forecast"), "recurrence").metrics["test"]
+    assert test["queries"] == 14_742
+    assert 0.36 < test["mrr"] < 0.38

@@ -1,0 +1,89 @@
+"""Runs the examples in the docs, and the example and benchmark scripts."""
+
+import json
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tgkg
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
+
+
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if blocks(page, "python")]
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def briefly(monkeypatch):
+    """Cuts each training to one epoch."""
+    train = tgkg.train
+    monkeypatch.setattr(tgkg, "train", lambda *args, **options: train(*args, **options | {"epochs": 1}))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_pages_python_runs(page, briefly):
+    script = Path("page.py")
+    script.write_text("\n".join(blocks(page, "python")), "utf-8")
+    assert "tgkg" in {
+        getattr(value, "__module__", name).split(".")[0]
+        for name, value in runpy.run_path(script).items()
+        if callable(value) or name == "tgkg"
+    }
+
+
+def test_the_walkthrough_ends_with_a_forecast_for_a_new_name():
+    script = f'tgkg() {{ "{sys.executable}" -m tgkg "$@"; }}\n' + "\n".join(
+        blocks(ROOT / "docs/walkthrough.md", "sh")
+    )
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    printed = subprocess.run(
+        ["sh", "-e", "-c", script], env=environment, capture_output=True, text=True, check=True
+    )
+    assert re.search(r"1 +Dynamo +ships to +Oslo +2026-03-30", printed.stdout)
+    assert "Cobalt,buys from,Riga,2026-03-29" in Path("answers.csv").read_text()
+    assert Path("shipments.html").exists()
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.stem)
+def test_an_example_prints_its_results(script, briefly, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [script.name])
+    runpy.run_path(script, run_name="__main__")
+    assert re.search(r"0\.\d{3}", capsys.readouterr().out)
+
+
+def test_the_epoch_benchmark_reports_both_paths():
+    options = ["--model=ttemp", "--data=600x30x20", "--set=dim=8", "--seconds=0.1", "--json=times.json"]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    subprocess.run([sys.executable, ROOT / "benchmarks/epoch_time.py", *options], env=environment, check=True)
+    rows = json.loads(Path("times.json").read_text())["epochs"]
+    assert [row["path"] for row in rows] == ["tuned", "plain"]
+    assert all({"warm-up s", "epoch s", "peak GiB", "x floor"} <= row.keys() for row in rows)
+
+
+def test_every_study_names_real_settings(monkeypatch):
+    from tgkg.models.registry import choose_settings
+
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    studies = runpy.run_path(ROOT / "benchmarks/studies.py")
+    for job in (job for name in studies["STUDIES"] for job in studies["jobs_of"](name)):
+        settings = {
+            k: v
+            for k, v in job.options.items()
+            if k not in ("model", "task", "seed", "average_with", "rank_rows")
+        }
+        kind = tgkg.models.model_class(job.options.get("model", "trace"))
+        assert vars(choose_settings(kind, job.data, None, settings)).items() >= settings.items()
