@@ -9,8 +9,9 @@ from tiny import shared_run
 
 import tgkg
 from tgkg.data import History
-from tgkg.data.features import SCALES, HistoryFeatures
+from tgkg.data.features import HistoryFeatures
 from tgkg.data.name_words import NameWords
+from tgkg.data.trace_tables import SCALES
 from tgkg.models.trace import Trace, TraceSettings
 
 
@@ -140,3 +141,17 @@ def test_an_epoch_asks_each_query_once(task):
     history = History.of(tgkg.datasets.generate(task=task), "train")
     entries = torch.cat([batch.entry for batch in Trace.build(TraceSettings(), history).batches(history)])
     assert entries.sort().values.tolist() == (history.time >= (task == "forecast")).nonzero()[:, 0].tolist()
+
+
+def test_a_forecasts_answer_competes_only_with_wrong_ones():
+    history = History.of(tgkg.datasets.generate(), "train")
+    model, batch = Trace.build(TraceSettings(), history).eval(), history.snapshots[9]
+    logits = model.score(batch.subject, batch.relation, batch.time, history)
+    same = (batch.subject[:, None] == batch.subject) & (batch.relation[:, None] == batch.relation)
+    query, other = (same & (batch.object[:, None] != batch.object)).nonzero().T
+    assert len(query)
+    logits[query, batch.object[other]] = -math.inf
+    expected = torch.nn.functional.cross_entropy(logits, batch.object)
+    torch.testing.assert_close(model.loss(batch, history), expected)
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(model.loss(batch, history), expected, rtol=0.02, atol=0)

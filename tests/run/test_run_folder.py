@@ -148,7 +148,7 @@ def test_refit_learns_from_all_splits_and_keeps_the_earlier_metrics(tmp_path):
         train("trace", refit=True, out=tmp_path, on_epoch=stop_in_refit)
     resumed, unbroken = train("trace", refit=True, out=tmp_path, resume=True), train("trace", refit=True)
     torch.testing.assert_close(resumed.model.state_dict(), unbroken.model.state_dict(), rtol=0, atol=0)
-    assert not torch.equal(unbroken.model.relations, plain.model.relations)
+    assert not torch.equal(unbroken.model.network.asked, plain.model.network.asked)
     assert len(unbroken.record["refit_log"]) == plain.record["best_epoch"]
     results = tgkg.load(tmp_path).evaluate()
     assert results["test"] == plain.metrics["test"]

@@ -28,7 +28,7 @@ def test_training_stops_early_and_keeps_the_best_epoch():
 
 
 def test_the_seed_decides_the_result():
-    first, again, other = (train("trace", seed=seed, epochs=1).model.relations for seed in (1, 1, 2))
+    first, again, other = (train("trace", seed=seed, epochs=1).model.network.asked for seed in (1, 1, 2))
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
 

@@ -25,6 +25,23 @@ def strongest(weights: Tensor, entries: Tensor, top: int) -> list[Evidence]:
     return [Evidence(weight, facts) for weight, facts in pairs if weight > 0]
 
 
+def distinct_queries(
+    subject: Tensor, relation: Tensor, time: Tensor, history: History
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The subject, relation and time of each distinct query, and the place among them of each one given."""
+    steps, step = time.unique(return_inverse=True)
+    keys, place = ((step * history.num_entities + subject) * history.num_relations + relation).unique(
+        return_inverse=True
+    )
+    pair = keys // history.num_relations
+    return (
+        pair % history.num_entities,
+        keys % history.num_relations,
+        steps[pair // history.num_entities],
+        place,
+    )
+
+
 class Model(torch.nn.Module):
     """The base of all models. A subclass needs only its layers and :meth:`score`.
 

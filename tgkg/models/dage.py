@@ -12,7 +12,7 @@ from torch import Tensor
 
 from tgkg.data.history import Batch, History
 from tgkg.data.index import spans
-from tgkg.models.base import Evidence, Model
+from tgkg.models.base import Evidence, Model, distinct_queries
 from tgkg.models.dage_budget import TrainingQueries, choose_windows, pack, training_edges
 from tgkg.models.dage_paths import PathSearch
 from tgkg.models.dage_settings import DAGESettings
@@ -28,23 +28,6 @@ def _age_bounds(history: History) -> Tensor:
     """The most steps that round to each of :data:`AGES`, but for the last, which takes all older facts."""
     steps = torch.tensor(AGES[:-1], dtype=torch.float64) * history.unit
     return steps.clamp(max=2**62).long().to(history.device)
-
-
-def _distinct_queries(
-    subject: Tensor, relation: Tensor, time: Tensor, history: History
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The subject, relation and time of each distinct query, and the place among them of each one given."""
-    steps, step = time.unique(return_inverse=True)
-    keys, place = ((step * history.num_entities + subject) * history.num_relations + relation).unique(
-        return_inverse=True
-    )
-    pair = keys // history.num_relations
-    return (
-        pair % history.num_entities,
-        keys % history.num_relations,
-        steps[pair // history.num_entities],
-        place,
-    )
 
 
 def _advance(
@@ -117,6 +100,7 @@ class DAGE(Model):
         "shrink": [0.25, 0.5, 0.75],
     }
     inductive = True
+    varying_sizes = True
     convs: Any
     first_ages: Tensor
     later_ages: Tensor
@@ -184,7 +168,7 @@ class DAGE(Model):
 
     def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
         """The logits ``[queries, entities]``, which are 0 where no path leads. Times may differ."""
-        subject, relation, time, place = _distinct_queries(subject, relation, time, history)
+        subject, relation, time, place = distinct_queries(subject, relation, time, history)
         most = self.settings.batch_edges
         edges = history.index(Expansion, self.settings.widening).count(subject, time, self.windows, most)
         logits = self.readout.weight.new_zeros(len(subject), history.num_entities)
@@ -209,7 +193,7 @@ class DAGE(Model):
 
     def loss(self, batch: Batch, history: History) -> Tensor:
         """Cross-entropy over all entities. Those that no path reaches score 0, so they are only counted."""
-        subject, relation, time, place = _distinct_queries(batch.subject, batch.relation, batch.time, history)
+        subject, relation, time, place = distinct_queries(batch.subject, batch.relation, batch.time, history)
         scores, hops, _ = self._walk(subject, relation, time, history)
         query, entities = hops[-1].query, history.num_entities
         zeros = scores.new_zeros(len(subject))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from copy import deepcopy
 
 import torch
 
@@ -47,7 +48,7 @@ def average(
             )
         if run.name not in (*MODELS, "average"):
             raise InputError(f"{label} uses your own model class, which an average cannot load again.")
-    assessor, models = Assessor(data, place), [run.model.to(place) for run in members]
+    assessor, models = Assessor(data, place), [deepcopy(run.model).to(place) for run in members]
     with hardware.explaining_memory_errors(), hardware.recycling_memory():
         plans, sizes = [blueprint(model) for model in models], (data.num_entities, 2 * data.num_relations)
         model = Average(Settings(epochs=0), *sizes, members=plans, weights=assessor.weigh(models))
