@@ -19,6 +19,7 @@ from common import Row, fresh_processes, peak_gib, report, seconds
 
 import tgkg
 from tgkg.data import History
+from tgkg.models.registry import choose_settings, model_class
 from tgkg.transforms import AddInverseFacts, RelationCorrespondenceGraph, SpliMe, TWDGraph
 
 CPU = torch.device("cpu")
@@ -31,7 +32,10 @@ def _table(facts: int, entities: int, snapshots: int) -> pd.DataFrame:
 
 
 def _untrained(data: tgkg.TemporalDataset, model: str) -> tgkg.Run:
-    return tgkg.train(data, model, epochs=0, device=CPU, progress=False)
+    """A run with a model's initial weights and another's metrics, as neither changes these times."""
+    kind, record = model_class(model), tgkg.train(tgkg.datasets.generate(), "recurrence", device=CPU).record
+    network = kind.build(choose_settings(kind, data.name, None, {}), History.of(data, "train"))
+    return tgkg.Run(network, data, record, CPU)
 
 
 def _library_jobs(folder: Path, facts: int, entities: int, snapshots: int) -> dict[str, Callable[[], object]]:
@@ -117,7 +121,7 @@ def single_predictions(forecasting: str, completion: str) -> list[Row]:
     """Milliseconds for one prediction from a loaded run, about the most active entity."""
     rows = []
     for model in ("trace", "dage", "rpc", "terdy", "ttemp", "tntcomplex"):
-        task = tgkg.models.model_class(model).tasks[0]
+        task = model_class(model).tasks[0]
         data = tgkg.load_dataset(name := forecasting if task == "forecast" else completion, task=task)
         run, fact = (
             _untrained(data, model),

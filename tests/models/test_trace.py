@@ -13,6 +13,7 @@ from tgkg.data.features import HistoryFeatures
 from tgkg.data.name_words import NameWords
 from tgkg.data.trace_tables import SCALES
 from tgkg.models.trace import Trace, TraceSettings
+from tgkg.models.trace_network import _WeighedCells
 
 
 def dense(cells, size=30):
@@ -155,3 +156,12 @@ def test_a_forecasts_answer_competes_only_with_wrong_ones():
     torch.testing.assert_close(model.loss(batch, history), expected)
     with torch.autocast("cpu", torch.bfloat16):
         torch.testing.assert_close(model.loss(batch, history), expected, rtol=0.02, atol=0)
+
+
+def test_weighed_cells_have_the_gradient_of_their_formula():
+    weights, values = torch.randn(4, 3, dtype=torch.float64, requires_grad=True), torch.randn(5, 3).double()
+    query, row = torch.tensor([0, 0, 2, 2, 2]), torch.tensor([4, 1, 0, 1, 2])
+    torch.testing.assert_close(
+        _WeighedCells.apply(weights, query, row, values), (weights[query] * values[row]).sum(1)
+    )
+    assert torch.autograd.gradcheck(_WeighedCells.apply, (weights, query, row, values))

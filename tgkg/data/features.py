@@ -144,12 +144,12 @@ class HistoryFeatures:
         reached, reach = self.reach(source, when, hidden, met, met_traces)
 
         query, link = matches(owner, source_of)
-        same = link_relation[link] == relation[query]
+        same = link_relation.index_select(0, link) == relation.index_select(0, query)
         asked = add_rows(traces.index_select(0, link[same]), query[same], len(subject))
         mix = add_rows(
             traces @ tables.walks[:, -2], owner * relations + link_relation, len(source) * relations
         )
-        place = rank_within(owner, link_values.sum(1))[link]
+        place = rank_within(owner, link_values.sum(1)).index_select(0, link)
         kept = (place < self.most_links * (1 + (_DEEPER - 1) * same)).nonzero()[:, 0]
         query, link, stride = query[kept], link[kept], max(len(met), 1)
         pairs, pair_of = (query * stride + met_of[link]).unique_consecutive(return_inverse=True)
@@ -188,7 +188,7 @@ class HistoryFeatures:
     def _answers(self, relation: Tensor, time: Tensor, group_of: Tensor, columns: _Columns) -> Cells:
         """The traces of (r, o), looked up once for each distinct relation and time."""
         traces, size = self.tables.traces["answer"], self.history.num_entities
-        group, slot = traces.between(relation * size, (relation + 1) * size)
+        group, slot = traces.between(relation * size, (relation + 1) * size, time)
         entity = traces.keys[slot] % size
         kept = columns.among(entity)
         values = self.tables.broadly(traces.of_slots(slot[kept], time[group[kept]]))

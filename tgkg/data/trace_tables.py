@@ -69,7 +69,7 @@ class TraceTables:
         """Each subject's triples that have a fact, in order: its number, the object, relation and trace."""
         traces, relations = self.traces["triple"], self.history.num_relations
         span = self.history.num_entities * relations
-        owner, slot = traces.between(subject * span, (subject + 1) * span)
+        owner, slot = traces.between(subject * span, (subject + 1) * span, time)
         keys, time = traces.keys.index_select(0, slot), time.index_select(0, owner)
         values = self._without(
             None if hidden is None else hidden[owner], "triple", keys, time, traces.of_slots(slot, time)

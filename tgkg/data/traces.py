@@ -81,11 +81,16 @@ class Traces:
     def __init__(self, key: Tensor, start: Tensor, end: Tensor, decay: Decay) -> None:
         self.keys, slot, self._counts = key.unique(return_inverse=True, return_counts=True)
         self._past = _RunningSums(slot, end, decay)
+        self._earliest = self._past.time[self._past.first]
         self._future = _RunningSums(slot, -start, decay) if decay.two_sided else None
 
-    def between(self, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
-        """Lists the keys in each range ``[low, high)``: the range's number, and the slot."""
-        return spans(torch.searchsorted(self.keys, low), torch.searchsorted(self.keys, high))
+    def between(self, low: Tensor, high: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
+        """The keys in each range ``[low, high)`` that count at its ``time``: its number, and the slot."""
+        owner, slot = spans(torch.searchsorted(self.keys, low), torch.searchsorted(self.keys, high))
+        if self._future is not None:
+            return owner, slot
+        begun = (self._earliest.index_select(0, slot) < time.index_select(0, owner)).nonzero()[:, 0]
+        return owner.index_select(0, begun), slot.index_select(0, begun)
 
     def of_slots(self, slot: Tensor, time: Tensor) -> Tensor:
         """The traces ``[slots, channels]``, each at its own ``time``."""

@@ -37,7 +37,7 @@ class _Counts:
 
     def listed(self, traces: Traces, prefix: Tensor, time: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The objects under each prefix: the prefix's number, the object and its count."""
-        owner, slot = traces.between(prefix * self.size, (prefix + 1) * self.size)
+        owner, slot = traces.between(prefix * self.size, (prefix + 1) * self.size, time)
         return owner, traces.keys[slot] % self.size, traces.of_slots(slot, time[owner]).sum(1)
 
 

@@ -1,5 +1,7 @@
 """Trace's network: from the features of history to logits."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -24,6 +26,24 @@ def _shares(logits: Tensor, group: Tensor, groups: int) -> Tensor:
     top = logits.new_zeros(groups).scatter_reduce_(0, group, logits.detach(), "amax", include_self=False)
     odds = (logits - top.index_select(0, group)).clamp(min=-60).exp()
     return odds / add_rows(odds, group, groups).index_select(0, group)
+
+
+class _WeighedCells(torch.autograd.Function):
+    """``weights[query] · values[row]`` for cells sorted by query. It keeps no gathered rows."""
+
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, query: Tensor, row: Tensor, values: Tensor) -> Tensor:
+        first = torch.searchsorted(query, torch.arange(len(weights), device=query.device))
+        ctx.save_for_backward(first, row, values)
+        total = weights.new_zeros(len(row))
+        for weight, value in zip(weights.T.contiguous(), values.T.contiguous(), strict=True):
+            total.addcmul_(weight.index_select(0, query), value.index_select(0, row))
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
+        first, row, values = ctx.saved_tensors
+        return F.embedding_bag(row, values, first, mode="sum", per_sample_weights=slope), None, None, None
 
 
 class TraceNetwork(nn.Module):
@@ -91,9 +111,7 @@ class TraceNetwork(nn.Module):
         ):
             if cells is not None:
                 places.append(cells.query * columns + cells.column)
-                values.append(
-                    (cells.values.index_select(0, cells.row) * part.index_select(0, cells.query)).sum(1)
-                )
+                values.append(_WeighedCells.apply(part, cells.query, cells.row, cells.values))
         return logits.float().view(-1).index_add(0, torch.cat(places), torch.cat(values))
 
     def _pairs(self, relation: Tensor, context: Tensor, cheap: Tensor, inputs: Features) -> Tensor:
