@@ -35,14 +35,10 @@ def briefly(monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_a_pages_python_runs(page, briefly):
-    script = Path("page.py")
-    script.write_text("\n".join(blocks(page, "python")), "utf-8")
-    assert "tgkg" in {
-        getattr(value, "__module__", name).split(".")[0]
-        for name, value in runpy.run_path(script).items()
-        if callable(value) or name == "tgkg"
-    }
+def test_a_pages_python_runs_without_a_notice(page, briefly, caplog):
+    Path("page.py").write_text("\n".join(blocks(page, "python")), "utf-8")
+    runpy.run_path("page.py")
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
 
 
 def test_the_walkthrough_ends_with_a_forecast_for_a_new_name():

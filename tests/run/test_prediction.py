@@ -117,3 +117,9 @@ def test_multi_step_reads_no_fact_of_the_ranked_split():
 def test_a_bad_query_gets_a_message(name, query, message):
     with pytest.raises(InputError, match=message):
         shared_run(name, "forecast" if name == "trace" else "complete").predict(**query)
+
+
+def test_a_mistyped_year_does_not_become_the_next_step():
+    dates = [f"2024-03-{day:02}" for day in range(1, 21)] + ["2204-03-07"]
+    table = pd.DataFrame({"subject": "a", "relation": "r", "object": "b", "time": dates})
+    assert train("recurrence", data=tgkg.read_table(table)).predict("a", "r").time[0] == "2024-03-21"

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from tgkg.data.calendar import strays
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.history import History
 from tgkg.errors import InputError
@@ -49,7 +50,9 @@ class Predictor:
         usable = events.relation < self.num_relations
         usable &= np.maximum(events.subject, events.object) < len(self.names)
         self.facts, self.left_out = events[usable], int((~usable).sum())
-        self.next_step = int(events.time.max()) + max(round(unit), 1)
+        steps = np.unique(events.time)
+        usual = steps[~strays(data.calendar.moments(steps), data.calendar.dated)]
+        self.next_step = int(usual[-1]) + max(round(unit), 1)  # a mistyped year is not the present
 
     @cached_property
     def history(self) -> History:
