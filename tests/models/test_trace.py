@@ -127,12 +127,12 @@ def test_name_similarity_is_the_idf_cosine():
 def test_an_explanations_weight_is_the_effect_of_removing_its_fact():
     run = shared_run("trace", "forecast")
     history, query = run.predictor.history, torch.tensor([[1], [0], [20]])
-    whole = run.model.score(*query, history).log_softmax(1)[0]
+    whole = run.model.score(*query, history).softmax(1).logit()[0]
     answer = whole.argmax()
     (reasons,) = run.model.explain(1, 0, 20, answer.view(1), history, top=3)
     facts = run.data.part()
     without = History(facts[facts.row != int(history.row[reasons[0].entries[0]])], history.names, 3)
-    fall = whole[answer] - run.model.score(*query, without).log_softmax(1)[0, answer]
+    fall = whole[answer] - run.model.score(*query, without).softmax(1).logit()[0, answer]
     assert reasons[0].weight == pytest.approx(float(fall), abs=1e-4)
     assert np.all(np.diff([reason.weight for reason in reasons]) <= 0)
 

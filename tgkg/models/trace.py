@@ -12,6 +12,7 @@ from tgkg.data.features import Features, HistoryFeatures
 from tgkg.data.history import Batch, History
 from tgkg.data.index import add_rows
 from tgkg.data.name_words import NameWords
+from tgkg.data.trace_tables import squash
 from tgkg.models.base import Evidence, Model, distinct_queries, strongest
 from tgkg.models.sampling import announce_sampling, draws_for
 from tgkg.models.settings import Count, Settings, Share, Size, Weight
@@ -161,27 +162,39 @@ class Trace(Model):
     def explain(
         self, subject: int, relation: int, time: int, answers: Tensor, history: History, top: int
     ) -> list[list[Evidence]]:
-        """Hides nearby facts one at a time. A fact's weight is how far the answer's log-probability falls."""
+        """Hides nearby facts one at a time. A fact's weight is how far the answer's log-odds fall.
+
+        If no single fact speaks for an answer, those against it are given, with negative weights.
+        """
         start, end = history.bounds
-        readable = end < time if history.task == "forecast" else torch.ones_like(end, dtype=torch.bool)
+        readable = (history.subject != history.object) | (history.relation < self.num_relations // 2)
+        if history.task == "forecast":
+            readable &= end < time
         own, gap = history.subject == subject, torch.maximum(start - time, time - end)
         via = torch.isin(history.subject, history.object[own & readable]) & ~own
         asked, query = history.relation == relation, answers.new_tensor([[subject], [relation], [time]])
 
-        def log_chances(hidden: Tensor | None) -> Tensor:
+        def logits(hidden: Tensor | None) -> Tensor:
             columns = query.repeat(1, 1 if hidden is None else len(hidden))
-            return self.score(columns[0], columns[1], columns[2], history, hidden).log_softmax(1)
+            return self.score(columns[0], columns[1], columns[2], history, hidden)
 
-        whole, found = log_chances(None)[0], []
+        whole, found = logits(None), []
         for answer in answers:
             near = (readable & (history.object == answer)).nonzero()[:, 0]
             near = near[gap[near].argsort(stable=True)]
             kinds = ((own & asked, 12), (own, 12), (via, 6), (asked, 4), (readable, 2))
             entries = torch.cat([near[mask[near]][:count] for mask, count in kinds]).unique()
-            weights = whole[answer] - log_chances(entries)[:, answer] if len(entries) else whole[:0]
-            found.append(strongest(weights, entries.unsqueeze(1), top))
+            scores = torch.cat([whole, logits(entries)]) if len(entries) else whole
+            odds = scores[:, answer] - scores.index_fill(1, answer, -torch.inf).logsumexp(1)
+            falls, facts = odds[0] - odds[1:], entries.unsqueeze(1)
+            against = [Evidence(-weight, fact) for weight, fact in strongest(-falls, facts, top)]
+            found.append(strongest(falls, facts, top) or against)
         return found
 
     def embeddings(self, history: History) -> dict[str, Tensor]:
-        vectors = self._vectors(history)
-        return {"relations": self.network.asked} | ({} if vectors is None else {"entities": vectors})
+        """An entity's mix of relations as the network projects it, then its vector if it has one."""
+        keys, counts = (history.subject * self.num_relations + history.relation).unique(return_counts=True)
+        mixes = self.network.mix.weight.T[keys % self.num_relations] * squash(counts.float()).unsqueeze(1)
+        parts = [add_rows(mixes, keys // self.num_relations, history.num_entities), self._vectors(history)]
+        entities = torch.cat([part for part in parts if part is not None], dim=1)
+        return {"entities": entities, "relations": self.network.asked}
