@@ -52,7 +52,7 @@ def measure(
     row |= {"path": "tuned" if settings.tuned else "plain", "dim": settings.dim}
 
     def track(batches: Sequence[Batch]) -> Iterator[Batch]:
-        remaining = iter(batches)
+        remaining = (batches[number] for number in torch.randperm(len(batches)).tolist())  # a fair sample
         if "warm-up s" not in row:
             yield from itertools.islice(itertools.cycle(batches), _WARM_STEPS)
             hardware.synchronize(device)
@@ -84,9 +84,10 @@ def measure(
                 network.batches(history),
                 torch.bfloat16 if trainer.step.bfloat16 else torch.float32,
             )
-            products, traffic = (
-                len(batches) * part for part in step_floor(network, batches[0], history, dtype)
-            )
+            sample = [
+                batches[number] for number in torch.randperm(len(batches))[: 8 if kind.varying_sizes else 1]
+            ]
+            products, traffic = (len(batches) * part for part in step_floor(network, sample, history, dtype))
             row |= {
                 "products s": products,
                 "traffic s": traffic,

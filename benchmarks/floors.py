@@ -36,11 +36,14 @@ def _product_seconds(shape: tuple[int, int, int], dtype: torch.dtype, device: to
     return seconds(lambda: [torch.mm(left, right, out=out) for _ in range(calls)], device, repeats=3) / calls
 
 
-def step_floor(model: Model, batch: Batch, history: History, dtype: torch.dtype) -> tuple[float, float]:
-    """The seconds of a step's matrix products alone, and of the optimiser's reads and writes alone."""
+def step_floor(
+    model: Model, batches: list[Batch], history: History, dtype: torch.dtype
+) -> tuple[float, float]:
+    """The mean seconds of a step's matrix products alone, and of the optimiser's reads and writes alone."""
     device = history.device
     with torch.compiler.set_stance("force_eager"), _Products() as products:
-        model.train().loss(batch, history).backward()
+        for batch in batches:
+            model.train().loss(batch, history).backward()
     per_operation = _product_seconds((2048,) * 3, dtype, device) / 2048**3
     arithmetic = 0.0
     for (rows, inner, columns), count in products.shapes.items():
@@ -54,4 +57,4 @@ def step_floor(model: Model, batch: Batch, history: History, dtype: torch.dtype)
     target = torch.empty_like(source)
     per_byte = seconds(lambda: target.copy_(source), device, repeats=5) / (2 * source.nbytes)
     passes = 5 if model.settings.optimizer == "adagrad" else 7  # weight and moments both ways, gradient once
-    return arithmetic, passes * per_byte * sum(weight.nbytes for weight in model.parameters())
+    return arithmetic / len(batches), passes * per_byte * sum(weight.nbytes for weight in model.parameters())

@@ -6,6 +6,7 @@ The models differ: PyG's layers hold a matrix for each relation, and ours a vect
 import argparse
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import torch
 from common import Row, report, seconds
@@ -17,27 +18,33 @@ from tgkg.training import hardware
 from tgkg.transforms import AddInverseFacts
 
 
-def _pass(layer: torch.nn.Module, x: torch.Tensor, graphs: list[tgkg.TemporalGraph]) -> None:
-    for graph in graphs:
-        layer.zero_grad()
-        x.grad = None
-        ages = [graph.edge_type % 9 + 1.0] if isinstance(layer, DecayAttentionConv) else []
-        layer(x, graph.edge_index, graph.edge_type, *ages).sum().backward()
+def _pass(layer: torch.nn.Module, x: torch.Tensor, slope: torch.Tensor, graph: tgkg.TemporalGraph) -> None:
+    layer.zero_grad()
+    x.grad = None
+    ages = [graph.edge_type % 9 + 1.0] if isinstance(layer, DecayAttentionConv) else []
+    layer(x, graph.edge_index, graph.edge_type, *ages).backward(slope)
 
 
-def measure(data: str, device: torch.device, width: int = 200, snapshots: int = 3) -> list[Row]:
-    """Milliseconds a snapshot for each layer, and how many times slower than ``SnapshotRGCNConv`` it is."""
+def measure(data: str, device: torch.device, width: int = 200, snapshots: int = 20) -> list[Row]:
+    """Each layer's median milliseconds a snapshot in float32, and that over ``SnapshotRGCNConv``'s.
+
+    The layers take turns on each snapshot. ``RGCNConv`` loops over all relations and takes seconds, so it
+    gets only the last.
+    """
     dataset = tgkg.load_dataset(data)
     graphs = list(dataset.train.snapshots())
-    graphs = [
-        AddInverseFacts()(graph).to(device) for graph in graphs[:: len(graphs) // snapshots][:snapshots]
+    graphs = [AddInverseFacts()(graph).to(device) for graph in graphs[:: len(graphs) // snapshots]]
+    x, slope = (torch.randn(dataset.num_entities, width, device=device) for _ in range(2))
+    kinds = (SnapshotRGCNConv, DecayAttentionConv, FastRGCNConv, RGATConv, RGCNConv)
+    times = {kind(width, width, 2 * dataset.num_relations).to(device): [] for kind in kinds}
+    for graph in graphs:
+        for layer, taken in times.items():
+            if type(layer) is not RGCNConv or graph is graphs[-1]:
+                taken.append(seconds(partial(_pass, layer, x.requires_grad_(), slope, graph), device))
+    rows = [
+        {"layer": type(layer).__name__, "data": data, "ms": 1000 * median(taken)}
+        for layer, taken in times.items()
     ]
-    x, rows = torch.randn(dataset.num_entities, width, device=device, requires_grad=True), []
-    for kind in (SnapshotRGCNConv, DecayAttentionConv, FastRGCNConv, RGATConv, RGCNConv):
-        layer = kind(width, width, 2 * dataset.num_relations).to(device)
-        repeats = 2 if kind is RGCNConv else 9  # it loops over all relations, and takes seconds
-        taken = seconds(partial(_pass, layer, x, graphs), device, repeats) / len(graphs)
-        rows.append({"layer": kind.__name__, "data": data, "ms": 1000 * taken})
     return [row | {"x ours": row["ms"] / rows[0]["ms"]} for row in rows]
 
 

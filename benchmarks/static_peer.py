@@ -53,7 +53,7 @@ def measure(data: str, device: torch.device, width: int = 200) -> list[Row]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", default="ICEWS14")
+    parser.add_argument("--data", default="baseball")
     parser.add_argument("--device")
     parser.add_argument("--json", type=Path)
     args = parser.parse_args()

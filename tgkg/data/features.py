@@ -154,6 +154,8 @@ class HistoryFeatures:
         query, link, stride = query[kept], link[kept], max(len(met), 1)
         pairs, pair_of = (query * stride + met_of[link]).unique_consecutive(return_inverse=True)
         pair_query, pair_met = pairs // stride, pairs % stride
+        is_used = torch.zeros_like(owner).index_fill_(0, link, 1)  # most of a hub's links were just cut
+        used, link = is_used.nonzero()[:, 0], is_used.cumsum(0).sub_(1).index_select(0, link)
 
         entity, found = met[pair_met] % size, torch.searchsorted(reached, met).clamp_(max=len(reached) - 1)
         of_met = [
@@ -175,8 +177,8 @@ class HistoryFeatures:
             context=squash(torch.cat([asked, add_rows(traces, owner, len(source))[source_of]], dim=1)),
             mix=squash(mix).view(-1, relations).index_select(0, source_of),
             pairs=Cells(pair_query, columns.of[entity], pair_met, pair_values),
-            links=Cells(query, pair_of, link, link_values),
-            link_relation=link_relation,
+            links=Cells(query, pair_of, link, link_values.index_select(0, used)),
+            link_relation=link_relation.index_select(0, used),
             answers=self._answers(*_shared(relation, moment, times, relations), columns),
             reach=columns.cells(source_of, reached // size, reached % size, reach),
             activity=tables.activity(columns.entities, times),
