@@ -54,7 +54,7 @@ def test_scores_match_the_public_graph_and_layer_with_a_stock_cell():
     assert_close(scores, model.readout(state).T)
 
 
-@pytest.mark.parametrize("settings", [{}, {"softmax": True}, {"widening": 1.0}, {"windowed": False}], ids=str)
+@pytest.mark.parametrize("settings", [{}, {"softmax": True}, {"windowed": False}], ids=str)
 def test_a_score_depends_on_neither_later_facts_nor_other_queries(settings):
     model, asked = build(**settings), queries()
     scores = model.score(*asked, HISTORY)

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from layer_checks import CHECKS, LayerCase
 from torch.testing import assert_close
 
-from tgkg import InputError
 from tgkg.nn import DecayAttentionConv
 
 CASE = LayerCase(
@@ -24,9 +23,7 @@ CASE = LayerCase(
 VARIANTS = [
     {},
     {"softmax": True},
-    {"time_fusion": "none"},
-    {"time_fusion": "gated"},
-    {"time_fusion": "features"},
+    {"time_fusion": False},
     {"enhance": False},
     {"decay": False},
     {"gamma": 0.9},
@@ -46,14 +43,12 @@ def age_features(encoder, age):
 
 def relation_with_time(conv, relation, age):
     vector = conv.relation[relation]
-    if conv.time_fusion == "none":
+    if not conv.time_fusion:
         return vector
     waves = torch.tensor(
         [wave(age / 10_000 ** (j / 16)) for wave in (math.sin, math.cos) for j in range(0, 16, 2)]
     )
-    encoding = age_features(conv.age_encoder, age) if conv.time_fusion == "features" else waves
-    gate = (conv.lin_time_query(vector) @ waves / 4).sigmoid() if conv.time_fusion == "gated" else 1
-    return vector + gate * conv.lin_time_value(F.leaky_relu(conv.lin_time(encoding)))
+    return vector + conv.lin_time_value(F.leaky_relu(conv.lin_time(waves)))
 
 
 def edge_by_edge(conv, x, edge_index, edge_type, edge_age, query):
@@ -135,8 +130,3 @@ def test_reversed_flow_reads_the_edges_backwards():
     backwards = CASE.layer(softmax=True, flow="target_to_source")
     backwards.load_state_dict(conv.state_dict())
     assert_close(backwards(x, edge_index.flip(0), *rest), conv(x, edge_index, *rest))
-
-
-def test_an_unknown_time_fusion_is_refused():
-    with pytest.raises(InputError, match="sinusoid"):
-        CASE.layer(time_fusion="sine")

@@ -91,20 +91,10 @@ def test_bad_queries_are_refused(arguments):
         TWDGraph(*arguments)(graph_of([(0, 0, 1, 0)]))
 
 
-@pytest.mark.parametrize("widening", [0.0, 1.0])
 @pytest.mark.parametrize("most", [1, 300, 10**9])
-def test_counts_equal_the_edges_listed(most, widening):
-    expansion, windows = Expansion(History.of(generate()), widening), (None, 3, 2)
+def test_counts_equal_the_edges_listed(most):
+    expansion, windows = Expansion(History.of(generate())), (None, 3, 2)
     subject, time = torch.randint(30, (12,)), torch.randint(22, (12,))
     hops = expansion.hops(subject, time, windows)
     listed = torch.cat([hop.query[hop.edge_index[1]] for hop in hops]).bincount()
     assert torch.equal(expansion.count(subject, time, windows, most), listed)
-
-
-def test_widening_lengthens_the_window_of_a_like_entity():
-    """The subject is just like itself, so a widening of 1 doubles its window."""
-    history, subject, time = History.of(generate()), torch.tensor([0]), torch.tensor([15])
-    (wide,) = Expansion(history, widening=1.0).hops(subject, time, [3])
-    (plain,) = Expansion(history).hops(subject, time, [6])
-    assert torch.equal(wide.position, plain.position)
-    assert wide.edge_age.max() == 6

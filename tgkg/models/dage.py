@@ -125,7 +125,7 @@ class DAGE(Model):
         self._training_advance: Callable[..., tuple[Tensor, Tensor]] = _advance
 
     def _ages(self, windows: Sequence[int | None]) -> Tensor:
-        oldest = max((window or AGES[-1] for window in windows), default=1) * (1 + self.settings.widening)
+        oldest = max((window or AGES[-1] for window in windows), default=1)
         return torch.tensor(AGES[: bisect.bisect_left(AGES, oldest) + 2], dtype=torch.float32)
 
     @classmethod
@@ -137,9 +137,7 @@ class DAGE(Model):
         elif settings.window:
             windows = shrinking_windows(first, settings.window, *shape)
         else:
-            windows = choose_windows(
-                history, settings.query_edges, first, *shape, settings.widening, settings.batch_edges
-            )
+            windows = choose_windows(history, settings.query_edges, first, *shape, settings.batch_edges)
         return cls(settings, history.num_entities, history.num_relations, windows)
 
     def compile_parts(self, device: torch.device) -> None:
@@ -152,7 +150,7 @@ class DAGE(Model):
     ) -> tuple[Tensor, list[Hop], list[Tensor]]:
         """The scores of the last hop's nodes, the hops, and the weights of each one's edges."""
         # Only the expansion waits for the device, so all of it comes first.
-        hops = history.index(Expansion, self.settings.widening).hops(subject, time, self.windows)
+        hops = history.index(Expansion).hops(subject, time, self.windows)
         advance = self._training_advance if self.training else _advance
         state, asked, weights = self.readout.weight.new_zeros(len(subject), self.settings.dim), relation, []
         for depth, (conv, hop) in enumerate(zip(self.convs, hops, strict=True)):
@@ -170,7 +168,7 @@ class DAGE(Model):
         """The logits ``[queries, entities]``, which are 0 where no path leads. Times may differ."""
         subject, relation, time, place = distinct_queries(subject, relation, time, history)
         most = self.settings.batch_edges
-        edges = history.index(Expansion, self.settings.widening).count(subject, time, self.windows, most)
+        edges = history.index(Expansion).count(subject, time, self.windows, most)
         logits = self.readout.weight.new_zeros(len(subject), history.num_entities)
         for start, stop in itertools.pairwise([0, *pack((edges.cpu().numpy(), most))]):
             scores, hops, _ = self._walk(subject[start:stop], relation[start:stop], time[start:stop], history)
@@ -183,7 +181,7 @@ class DAGE(Model):
         The answers to one query stay together, so its graph is built once an epoch.
         """
         settings, queries = self.settings, history.index(TrainingQueries)
-        edges = history.index(training_edges, self.windows, settings.widening, settings.batch_edges)
+        edges = history.index(training_edges, self.windows, settings.batch_edges)
         order = torch.randperm(len(edges))
         sizes = queries.sizes.cpu()[order].numpy()
         ends = pack((edges[order.numpy()], settings.batch_edges), (sizes, settings.batch_size))
@@ -213,7 +211,7 @@ class DAGE(Model):
         """The strongest paths from the subject to each answer. A weight is the product of its attention."""
         subjects, relations, times = torch.tensor([[subject], [relation], [time]], device=history.device)
         _, hops, weights = self._walk(subjects, relations, times, history)
-        entry = history.index(Expansion, self.settings.widening).entry
+        entry = history.index(Expansion).entry
         search = PathSearch(hops, weights, entry, history.row)
         return [search.strongest(answer, top) for answer in answers.tolist()]
 

@@ -31,10 +31,10 @@ class TrainingQueries:
         self.subject, self.time = self.facts.subject[self.stop - 1], self.facts.time[self.stop - 1]
 
 
-def training_edges(history: History, windows: Windows, widening: float, most: int) -> np.ndarray:
+def training_edges(history: History, windows: Windows, most: int) -> np.ndarray:
     """The number of edges in the graph of each of the :class:`TrainingQueries`."""
     queries = history.index(TrainingQueries)
-    counts = history.index(Expansion, widening).count(queries.subject, queries.time, windows, most)
+    counts = history.index(Expansion).count(queries.subject, queries.time, windows, most)
     return counts.cpu().numpy()
 
 
@@ -61,14 +61,14 @@ def _longest(fits: Callable[[int], bool], most: int) -> int:
 
 
 def choose_windows(
-    history: History, budget: int, first: int | None, shrink: float, layers: int, widening: float, most: int
+    history: History, budget: int, first: int | None, shrink: float, layers: int, most: int
 ) -> list[int | None]:
     """The longest windows with which a training query has at most ``budget`` edges on average.
 
     The first layer is served first, unless its window is given: it reads all history if that takes at
     most half the budget.
     """
-    queries, expansion = history.index(TrainingQueries), history.index(Expansion, widening)
+    queries, expansion = history.index(TrainingQueries), history.index(Expansion)
     sample = slice(None, None, math.ceil(len(queries.time) / _SAMPLED_QUERIES))
     subject, time = queries.subject[sample], queries.time[sample]
     span = max(1, math.ceil(int(history.steps[-1] - history.steps[0]) / history.unit))

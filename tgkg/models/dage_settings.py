@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tgkg.models.settings import Count, Settings, Share, Size, Weight
-from tgkg.nn.decay_attention_conv import TimeFusion
 
 
 @dataclass
@@ -18,12 +17,11 @@ class DAGESettings(Settings):
             to what ``query_edges`` allows.
         shrink: Each later window over the one before.
         windowed: Whether there are windows at all.
-        widening: A window is ``1 + widening`` times as long for an entity that is just like the subject.
         query_edges: The mean number of edges a query that chosen windows aim for.
         batch_edges: The most edges in a batch, which bounds the memory. A larger query runs alone.
         gamma: The rate at which attention fades with age.
         softmax: Whether attention is normalised over each node's edges.
-        time_fusion: How an edge's age enters its relation: see :class:`~tgkg.nn.DecayAttentionConv`.
+        time_fusion: Whether an edge's age enters its relation.
         enhance: Whether age features are mixed into messages.
         decay: Whether attention fades with age.
         dropout: The dropout on each layer's sum of messages.
@@ -40,12 +38,11 @@ class DAGESettings(Settings):
     first_window: Count = 0
     shrink: Share = 0.5
     windowed: bool = True
-    widening: Weight = 0.0
     query_edges: Size = 2800
     batch_edges: Size = 1_500_000
     gamma: Weight = 0.3
     softmax: bool = False
-    time_fusion: TimeFusion = "sinusoid"
+    time_fusion: bool = True
     enhance: bool = True
     decay: bool = True
     dropout: Share = 0.25

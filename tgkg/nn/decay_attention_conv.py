@@ -1,7 +1,6 @@
 """DAGE's layer: gated messages whose attention fades with the age of an edge."""
 
-import math
-from typing import Any, Literal, get_args
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,11 +10,8 @@ from torch_geometric.nn import Linear, MessagePassing
 from torch_geometric.typing import OptTensor, Size
 from torch_geometric.utils import degree, softmax
 
-from tgkg.errors import require_choice
 from tgkg.nn.age_encoder import AgeEncoder, sinusoids
 from tgkg.nn.lookup import look_up
-
-TimeFusion = Literal["sinusoid", "gated", "features", "none"]
 
 _SINUSOIDS = 16
 _MESSAGE_GATE_OFFSET = 2.0  # at first, a message is mostly itself and little of its age features
@@ -48,8 +44,7 @@ class DecayAttentionConv(MessagePassing):
         attention_channels: The hidden width of the attention and of the gate :math:`g`.
         gamma: The rate of decay :math:`\gamma` for each unit of age.
         softmax: Whether to take a softmax of :math:`c` over each target's edges.
-        time_fusion: What is added to :math:`\mathbf{h}_r`: an MLP of the age's ``"sinusoid"`` encoding; the
-            same, ``"gated"`` by relation and age; an MLP of the age's ``"features"``; or ``"none"``.
+        time_fusion: Whether to add an MLP of the age's sinusoidal encoding to :math:`\mathbf{h}_r`.
         enhance: Whether to mix the age features into the message.
         decay: Whether attention fades with age.
         root_weight: Whether to add :math:`\mathbf{W}_0 \mathbf{x}_i`.
@@ -66,7 +61,7 @@ class DecayAttentionConv(MessagePassing):
         attention_channels: int = 16,
         gamma: float = 0.3,
         softmax: bool = False,
-        time_fusion: TimeFusion = "sinusoid",
+        time_fusion: bool = True,
         enhance: bool = True,
         decay: bool = True,
         root_weight: bool = True,
@@ -75,7 +70,7 @@ class DecayAttentionConv(MessagePassing):
         **kwargs: Any,
     ) -> None:
         super().__init__(aggr=aggr, node_dim=0, **kwargs)
-        require_choice("time_fusion", time_fusion, get_args(TimeFusion))
+
         self.in_channels, self.out_channels, self.num_relations = in_channels, out_channels, num_relations
         self.gamma, self.softmax, self.time_fusion, self.enhance = gamma, softmax, time_fusion, enhance
         sources, targets = (in_channels, in_channels) if isinstance(in_channels, int) else in_channels
@@ -89,12 +84,10 @@ class DecayAttentionConv(MessagePassing):
         self.lin_query = Linear(width, sum(self.widths[:3]), bias=False)
         self.lin_relation = Linear(width, sum(self.widths))
         self.attention = Parameter(torch.empty(hidden))
-        self.age_encoder = AgeEncoder(width) if enhance or time_fusion == "features" else None
-        if time_fusion != "none":
-            self.lin_time = Linear(width if time_fusion == "features" else _SINUSOIDS, width)
+        self.age_encoder = AgeEncoder(width) if enhance else None
+        if time_fusion:
+            self.lin_time = Linear(_SINUSOIDS, width)
             self.lin_time_value = Linear(width, width)
-        if time_fusion == "gated":
-            self.lin_time_query = Linear(width, _SINUSOIDS)
         if enhance:
             self.lin_features = Linear(width, hidden)
             self.message_weight = Parameter(torch.empty(width, hidden))
@@ -152,7 +145,7 @@ class DecayAttentionConv(MessagePassing):
         ages, row = (edge_age.to(dtype), None) if ages is None else (ages.to(dtype), edge_age)
         with torch.autocast(state.device.type, enabled=False):
             features: Any = None if self.age_encoder is None else self.age_encoder(ages)
-            edge_update, edge_forget, edge_logit, candidate = self._edge_terms(edge_type, ages, row, features)
+            edge_update, edge_forget, edge_logit, candidate = self._edge_terms(edge_type, ages, row)
             age_features = look_up(features, row) if self.enhance else None
             age_gate = look_up(self.lin_features(features), row) if self.enhance else None
 
@@ -182,23 +175,19 @@ class DecayAttentionConv(MessagePassing):
             out = out + self.bias
         return (out, (edge_index, alpha)) if return_attention_weights else out
 
-    def _edge_terms(self, edge_type: Tensor, ages: Tensor, row: OptTensor, features: Any) -> list[Tensor]:
+    def _edge_terms(self, edge_type: Tensor, ages: Tensor, row: OptTensor) -> list[Tensor]:
         """The linear maps of each edge's relation with time, computed once a relation and once an age.
 
         Each term is gathered apart, so that compiled code fuses it with its use and never stores it.
         """
         terms = [look_up(part, edge_type) for part in self.lin_relation(self.relation).split(self.widths, 1)]
-        if self.time_fusion == "none":
+        if not self.time_fusion:
             return terms
-        encoding = features if self.time_fusion == "features" else sinusoids(ages, _SINUSOIDS)
+        encoding = sinusoids(ages, _SINUSOIDS)
         value = self.lin_time_value(F.leaky_relu(self.lin_time(encoding)))
         shifts = [
             look_up(part, row) for part in F.linear(value, self.lin_relation.weight).split(self.widths, 1)
         ]
-        if self.time_fusion == "gated":
-            match = look_up(self.lin_time_query(self.relation), edge_type) * look_up(encoding, row)
-            gate = (match.sum(1, keepdim=True) / math.sqrt(_SINUSOIDS)).sigmoid()
-            shifts = [gate * shift for shift in shifts]
         return [term.add_(shift) for term, shift in zip(terms, shifts, strict=True)]
 
     def _weights(self, logit: Tensor, age: Tensor, target_index: Tensor, num_targets: int) -> Tensor:

@@ -1,7 +1,6 @@
 """Walks outward from many queries at once, over the facts in shrinking windows of time."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -9,7 +8,6 @@ from torch import Tensor
 
 from tgkg.data.history import History
 from tgkg.data.index import TimeIndex, spans
-from tgkg.transforms.resemblance import Resemblance
 
 Windows = Sequence[float | None]
 """For each layer, the greatest age of its facts, or ``None`` for any age."""
@@ -51,30 +49,25 @@ class Expansion:
 
     Args:
         history: The facts. Those at or after a query's time are never read for it.
-        widening: A window is ``1 + widening`` times as long for an entity that is just like the subject.
 
     Attributes:
         entry: The position in the history of each position here.
     """
 
-    def __init__(self, history: History, widening: float = 0.0) -> None:
+    def __init__(self, history: History) -> None:
         self.index = TimeIndex(history.subject, history.time)
         self.entry = self.index.order
         self.relation, self.object = history.relation[self.entry], history.object[self.entry]
         self.time = history.time[self.entry]
         self.num_entities, self.loop_relation = history.num_entities, history.num_relations
-        self.unit, self.widening = history.unit, widening
-
-    @cached_property
-    def _resemblance(self) -> Resemblance:
-        return Resemblance(self.index, self.relation, self.loop_relation)
+        self.unit = history.unit
 
     def hops(self, subject: Tensor, time: Tensor, windows: Windows) -> list[Hop]:
         """The layers of the graphs of the queries (subject, ?, ?, time), as one disjoint union."""
         query, entity = torch.arange(len(subject), device=subject.device), subject
         hops = []
         for window in windows:
-            hops.append(self._hop(query, entity, time, *self._facts(query, entity, subject, time, window)))
+            hops.append(self._hop(query, entity, time, *self._facts(query, entity, time, window)))
             query, entity = hops[-1].query, hops[-1].entity
         return hops
 
@@ -83,7 +76,7 @@ class Expansion:
         query, entity = torch.arange(len(subject), device=subject.device), subject
         counts = torch.zeros_like(subject)
         for depth, window in enumerate(windows, start=1):
-            start, stop = self._facts(query, entity, subject, time, window)
+            start, stop = self._facts(query, entity, time, window)
             counts.index_add_(0, query, stop - start + 1)
             if depth == len(windows):
                 break
@@ -95,17 +88,14 @@ class Expansion:
         return counts
 
     def _facts(
-        self, query: Tensor, entity: Tensor, subject: Tensor, time: Tensor, window: float | None
+        self, query: Tensor, entity: Tensor, time: Tensor, window: float | None
     ) -> tuple[Tensor, Tensor]:
         """The range of positions of each node's facts within the window."""
         now = time.index_select(0, query)
         stop = self.index.position(entity, now)
         if window is None:
             return self.index.start(entity), stop
-        reach: Tensor | int = min(int(window * self.unit), _ALL_STEPS)
-        if self.widening:
-            likeness = self._resemblance(entity, subject.index_select(0, query), now)
-            reach = (reach * (1 + self.widening * likeness)).clamp(max=_ALL_STEPS).long()
+        reach = min(int(window * self.unit), _ALL_STEPS)
         return self.index.position(entity, now - reach), stop
 
     def _hop(self, query: Tensor, entity: Tensor, time: Tensor, start: Tensor, stop: Tensor) -> Hop:
