@@ -48,7 +48,7 @@ def measure(
     settings, assessor = choose_settings(kind, dataset.name, None, changes), Assessor(dataset, device)
     started, history = time.perf_counter(), assessor.history("train")
     network = kind.build(settings, history).to(device)
-    trainer, row, timed = Trainer(network, history), {"model": model, "data": data}, []
+    trainer, row, timed = Trainer(network, history), {"model": model, "data": data, "task": dataset.task}, []
     row |= {"path": "tuned" if settings.tuned else "plain", "dim": settings.dim}
 
     def track(batches: Sequence[Batch]) -> Iterator[Batch]:
