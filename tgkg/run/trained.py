@@ -28,6 +28,13 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_COUNTED = ("facts", "entities", "relations")
+
+
+def _known_facts(parts: dict[str, bytes], data: TemporalDataset) -> TemporalDataset:
+    """A folder's facts with those that updates added. They are stored only after an update."""
+    return unpack_data(parts, "known") if "known.json" in parts else data
+
 
 def require_free(folder: RunFolder) -> None:
     """Refuses a folder that already holds a run."""
@@ -74,11 +81,10 @@ class Run:
 
     def _labelled(self, results: dict[str, Any]) -> dict[str, Any]:
         seconds = [entry["seconds"] for entry in self.record["log"]]
+        warm = seconds[1:] or seconds or [0.0]  # the first epoch holds the warm-up
         return {
             "model": self.name,
-            "seconds_per_epoch": statistics.median(
-                seconds[1:] or seconds or [0.0]
-            ),  # the first holds the warm-up
+            "seconds_per_epoch": statistics.median(warm),
             **{key: self.record[key] for key in ("best_epoch", "temperature", "refit")},
             **results,
             "protocol": results["protocol"] + ("; measured before the refit" if self.record["refit"] else ""),
@@ -186,7 +192,7 @@ class Run:
             record, parts = folder.read()  # another process may have added facts since this run was loaded
             if record["files"]["weights.safetensors"] != self.record["files"]["weights.safetensors"]:
                 raise InputError(f"{self.path} now holds another run. Load it again.")
-            self.known = unpack_data(parts, "known") if "known.json" in parts else self.data
+            self.known = _known_facts(parts, self.data)
             return self._learn(new, folder, record)
 
     def _learn(
@@ -227,9 +233,6 @@ class Run:
             self.write(folder)
 
 
-_COUNTED = ("facts", "entities", "relations")
-
-
 def load(
     path: str | os.PathLike[str], model: type[Model] | None = None, device: str | torch.device | None = None
 ) -> Run:
@@ -247,7 +250,7 @@ def load(
             network = rebuild(record["model"], model)
         network.load_state_dict(unpack_tensors(parts["weights.safetensors"]))
         run = Run(network.to(place), unpack_data(parts, "data"), record, place)
-        run.known = unpack_data(parts, "known") if "known.json" in parts else run.data
+        run.known = _known_facts(parts, run.data)
         repr(run)  # reads the record's other fields, so that a missing one is found now
     except (KeyError, TypeError, RuntimeError) as error:
         raise folder.damaged(f"{FINISHED} does not fit its files ({error})") from error
