@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tgkg.nn.products import linear
+
 Gate = tuple[Tensor, Tensor]
 """Two tables ``a [queries, k]`` and ``b [candidates, k]``. Each score is multiplied by ``σ(a · b)``."""
 
@@ -16,7 +18,7 @@ _CELLS = {"cpu": 2**25, "cuda": 2**28}  # logits held at once
 
 def all_entity_scores(query: Tensor, candidates: Tensor, gate: Gate | None = None) -> Tensor:
     """The scores ``[queries, candidates]``: dot products, times the ``gate``."""
-    scores = query @ candidates.T
+    scores = linear(query, candidates)
     return scores if gate is None else scores * (gate[0] @ gate[1].T).sigmoid_()
 
 

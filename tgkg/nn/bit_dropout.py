@@ -1,5 +1,6 @@
 """Dropout that is quick on a CPU."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,7 +15,8 @@ class BitDropout(torch.nn.Dropout):
         """``input`` with entries zeroed at random and the rest scaled up, when training."""
         if torch.compiler.is_compiling() or not (self.training and input.is_cpu and 0 < self.p < 1):
             return super().forward(input)
-        bits = torch.empty(-(-input.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-        draws = bits.view(torch.int16)[: input.numel()].view(input.shape)
+        # NumPy's generator is several times as fast. Torch's seeds it, so torch.manual_seed still decides.
+        bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(-(-input.numel() // 4))
+        draws = torch.from_numpy(bits.view(np.int16))[: input.numel()].view(input.shape)
         kept = draws.ge_(int(self.p * 2**16) - 2**15)
         return input * kept.to(input.dtype).div_(1 - self.p)

@@ -6,6 +6,7 @@ from torch.nn import Parameter, functional
 
 from tgkg.nn.bit_dropout import BitDropout
 from tgkg.nn.masked_batch_norm import MaskedBatchNorm
+from tgkg.nn.products import VaryingLinear, linear
 
 
 class ConvTransE(torch.nn.Module):
@@ -27,7 +28,7 @@ class ConvTransE(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.kernel = Parameter(torch.empty(kernels, rows, kernel_size))
-        self.lin = torch.nn.Linear(kernels * channels, channels)
+        self.lin = VaryingLinear(kernels * channels, channels)
         self.stack_norm, self.map_norm, self.out_norm = map(MaskedBatchNorm, (rows, kernels, channels))
         self.dropout = BitDropout(dropout)
         self.reset_parameters()
@@ -56,4 +57,4 @@ class ConvTransE(torch.nn.Module):
         """
         maps = self.map_norm(self.convolve(self.dropout(self.stack_norm(stack, mask))), mask).relu()
         query = self.out_norm(self.dropout(self.lin(self.dropout(maps).flatten(1))), mask).relu()
-        return functional.linear(query, candidates).to(self.kernel.dtype)
+        return linear(query, candidates, varying=True).to(self.kernel.dtype)

@@ -25,9 +25,11 @@ class PeriodicCorrespondence(torch.nn.Module):
         require_choice("similarity", similarity, ["cosine", *_NORMS])
         self.top, self.similarity = top, similarity
 
-    def choose(self, states: Tensor) -> tuple[Tensor, Tensor]:
+    def choose(self, states: Tensor, row_weight: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The positions of the chosen ``states`` and their similarities, most similar first."""
-        readout = states.mean(1)
+        readout = (
+            states.mean(1) if row_weight is None else (states * row_weight[:, None]).sum(1) / row_weight.sum()
+        )
         earlier, latest = readout[:-1], readout[-1:]
         if self.similarity == "cosine":
             scores = functional.cosine_similarity(earlier, latest)
@@ -36,9 +38,12 @@ class PeriodicCorrespondence(torch.nn.Module):
         weight, position = scores.topk(min(self.top, len(earlier)))
         return position, weight
 
-    def forward(self, states: Tensor) -> Tensor:
-        """``[rows, channels]`` from ``states`` of ``[steps, rows, channels]``, oldest first."""
-        position, weight = self.choose(states)
+    def forward(self, states: Tensor, row_weight: Tensor | None = None) -> Tensor:
+        """``[rows, channels]`` from ``states`` of ``[steps, rows, channels]``, oldest first.
+
+        If the rows are a sample, ``row_weight`` gives the number that each stands for.
+        """
+        position, weight = self.choose(states, row_weight)
         return (states.index_select(0, position) * weight[:, None, None]).sum(0)
 
     def extra_repr(self) -> str:

@@ -4,10 +4,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import Parameter, functional
+from torch.nn import Parameter
 from torch_geometric.nn import Linear, MessagePassing
 from torch_geometric.typing import OptTensor, PairTensor
 from torch_geometric.utils import scatter
+
+from tgkg.nn.products import linear
 
 
 class SnapshotRGCNConv(MessagePassing):
@@ -87,19 +89,21 @@ class SnapshotRGCNConv(MessagePassing):
         x = (x, x) if isinstance(x, Tensor) else x
         side = int(self.flow == "source_to_target")
         targets, target = x[side], edge_index[side]
-        if self.root_lin.in_channels < 0:  # these two are read by weight, so nothing else would size them
-            self.root_lin(targets[:0])
-            if self.relations is not None:
-                self.relations(x[1 - side][:0])
+        if min(self.lin.in_channels, self.root_lin.in_channels) < 0:
+            self._infer_widths(x[1 - side], targets)
         if relation_x is None:
             if self.relations is None:
                 raise ValueError("This layer was made with embed_relations=False, so it needs relation_x.")
             relation_x = self.relations.weight
 
         # Each node starts as idle. Its incoming edges then share the step from there to the root term.
-        out = self.idle_lin(targets).to(self.root_lin.weight.dtype)
+        out = linear(targets, self.idle_lin.weight, self.idle_lin.bias).to(self.root_lin.weight.dtype)
+        if x[0] is x[1]:  # each gather costs a gradient as large as all nodes
+            ends = targets.index_select(0, edge_index.flatten()).unflatten(0, edge_index.shape).unbind()
+        else:
+            ends = x[0].index_select(0, edge_index[0]), x[1].index_select(0, edge_index[1])
         degree = scatter(torch.ones_like(target), target, dim_size=len(out)).index_select(0, target)[:, None]
-        step = functional.linear(targets.index_select(0, target), self.root_lin.weight - self.idle_lin.weight)
+        step = linear(ends[side], self.root_lin.weight - self.idle_lin.weight, varying=True)
         out.index_add_(0, target, step.to(out.dtype) / degree)
         if self.basis_weight is not None:
             key = target * self.num_relations + edge_type
@@ -108,10 +112,10 @@ class SnapshotRGCNConv(MessagePassing):
                 :, None
             ]
 
-        # propagate_type: (x: PairTensor, relation_x: Tensor, edge_type: Tensor, degree: Tensor, root: Tensor)
+        # propagate_type: (sent: Tensor, relation_x: Tensor, edge_type: Tensor, degree: Tensor, root: Tensor)
         return self.propagate(
             edge_index,
-            x=x,
+            sent=ends[1 - side],
             relation_x=relation_x,
             edge_type=edge_type,
             degree=degree,
@@ -119,12 +123,22 @@ class SnapshotRGCNConv(MessagePassing):
             size=(len(x[0]), len(x[1])),
         )
 
-    def message(self, x_j: Tensor, relation_x: Tensor, edge_type: Tensor) -> Tensor:
-        """The message on each edge."""
+    def _infer_widths(self, sources: Tensor, targets: Tensor) -> None:
+        """Calls each lazy map once. They are read by weight, so nothing else would size them."""
+        for lin, x in (
+            (self.lin, sources),
+            (self.root_lin, targets),
+            (self.idle_lin, targets),
+            (self.relations, sources),
+        ):
+            if lin is not None:
+                lin(x[:0])
+
+    def message(self, sent: Tensor, relation_x: Tensor, edge_type: Tensor) -> Tensor:
+        """The message on each edge, from its source's state."""
         relation = relation_x.index_select(0, edge_type)
-        out = self.lin(
-            x_j + relation if self.kernel is None else self.kernel[0] * x_j + self.kernel[1] * relation
-        )
+        mixed = sent + relation if self.kernel is None else self.kernel[0] * sent + self.kernel[1] * relation
+        out = linear(mixed, self.lin.weight, varying=True)
         if self.basis_weight is None:
             return out
         weight = self.basis_weight.index_select(0, edge_type)
