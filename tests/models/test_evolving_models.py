@@ -112,6 +112,41 @@ def test_padding_changes_neither_loss_nor_gradients_nor_statistics(history, kind
     assert_close(scores(plain, history, 9), scores(fixed, history, 9))
 
 
+@pytest.fixture(scope="module")
+def sparse_history():
+    return History.of(generate(facts=240, entities=400, snapshots=12))
+
+
+@pytest.mark.parametrize(("kind", "changes"), VARIANTS)
+def test_a_sample_of_idle_entities_estimates_the_loss_over_all(sparse_history, kind, changes):
+    batch, size = sparse_history.snapshots[8], sparse_history.num_entities
+    whole, drawn_in_full, sampled = (
+        build(sparse_history, kind, negatives=draws, **changes).eval() for draws in (0, size - 1, 40)
+    )
+    expected = whole.loss(batch, sparse_history)
+    assert_close(drawn_in_full.loss(batch, sparse_history), expected)
+    estimates = torch.stack([sampled.loss(batch, sparse_history) for _ in range(20)])
+    assert estimates.std() > 0
+    assert abs(estimates.mean() - expected) < estimates.std() < 0.1 * expected
+
+
+def test_chosen_entities_evolve_as_they_do_among_all(sparse_history):
+    model = build(sparse_history, entity_pcu=False).eval()
+    window = model._windows(sparse_history).before(8)
+    chosen = torch.cat([torch.arange(0, 200, 7), *(snapshot.edge_index[0] for snapshot in window)]).unique()
+    assert len(chosen) < sparse_history.num_entities / 2
+    (entities, relations), (some, same) = model.evolve(window), model.evolve(window, chosen=chosen)
+    assert_close((some[-1], same[-1]), (entities[-1][chosen], relations[-1]))
+
+
+@pytest.mark.parametrize("tuned", [True, False])
+def test_only_a_tuned_run_samples_by_itself_and_says_so(sparse_history, monkeypatch, caplog, tuned):
+    monkeypatch.setattr("tgkg.models.evolving.model._MOST_ON_A_CPU", 100)
+    model, batch = build(sparse_history, tuned=tuned).eval(), sparse_history.snapshots[8]
+    losses = {float(model.loss(batch, sparse_history).detach()) for _ in range(4)}
+    assert (len(losses) > 1) == ("sampled softmax" in caplog.text) == tuned
+
+
 class Recorder(TorchDispatchMode):
     def __init__(self):
         super().__init__()
@@ -136,8 +171,9 @@ def test_padded_steps_can_be_captured(history, kind, changes):
     assert not [operation for operation, _ in traces[1] if any(word in str(operation) for word in waits)]
 
 
-@pytest.mark.parametrize(("pads", "count"), [(True, 2), (False, 1)])
-def test_each_compiled_part_is_one_graph(history, monkeypatch, pads, count):
+@pytest.mark.parametrize("pads", [True, False])
+def test_compiling_makes_two_graphs(history, monkeypatch, pads):
+    """With padding, the cell and the heads. Without, the entities' update with and without PCU's sum."""
     graphs, model = [], build(history)
     model = padded(model) if pads else model
     batches = model.batches(history)[:3]
@@ -147,7 +183,7 @@ def test_each_compiled_part_is_one_graph(history, monkeypatch, pads, count):
     monkeypatch.setattr(torch, "compile", counting)
     model.compile_parts(history.device)
     assert_close([model.loss(batch, history) for batch in batches], expected)
-    assert len(graphs) == count
+    assert len(graphs) == 2
 
 
 def test_the_loss_has_its_three_terms(history):

@@ -118,6 +118,17 @@ def interrupt(entry):
     raise KeyboardInterrupt
 
 
+def test_a_checkpoint_that_lacks_a_setting_resumes_with_its_default(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        train("rpc", out=tmp_path, on_epoch=interrupt)
+    record = json.loads((tmp_path / "checkpoint.json").read_text())
+    del record["job"]["settings"]["negatives"]
+    (tmp_path / "checkpoint.json").write_text(json.dumps(record))
+    with pytest.raises(InputError, match="negatives was 0 and is now 5"):
+        train("rpc", out=tmp_path, resume=True, negatives=5)
+    assert train("rpc", out=tmp_path, resume=True).metrics["test"] == train("rpc").metrics["test"]
+
+
 def test_resume_names_what_changed(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train("trace", out=tmp_path, on_epoch=interrupt)

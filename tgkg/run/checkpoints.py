@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 from tgkg.errors import InputError
+from tgkg.models.registry import MODELS, model_class
 from tgkg.store.folder import UNFINISHED, RunFolder
 from tgkg.store.parts import pack_tensors, unpack_tensors
 from tgkg.training import processes
@@ -15,8 +17,9 @@ _MOST_TIME_SAVING = 0.1
 
 
 def require_same_job(saved: Mapping[str, Any], job: Mapping[str, Any], folder: RunFolder) -> None:
-    """Refuses to resume with anything changed, and names each change."""
-    was, now = ({**one, **one["settings"]} for one in (saved, job))
+    """Refuses to resume with anything changed, and names each change. An unsaved setting has its default."""
+    defaults = asdict(model_class(job["model"]).settings_class()) if job["model"] in MODELS else {}
+    was, now = ({**defaults, **one, **one["settings"]} for one in (saved, job))
     changed = [name for name in now if name != "settings" and was.get(name) != now[name]]
     changes = [
         "the data differs" if name == "data_hash" else f"{name} was {was.get(name)} and is now {now[name]}"

@@ -2,12 +2,13 @@
 
 import torch
 from torch import Tensor
-from torch.nn import Linear, functional
+from torch.nn import functional
 from torch_geometric.utils import scatter
 
 from tgkg.models.evolving.settings import EvolvingSettings
 from tgkg.models.evolving.windows import SPARES, Snapshot
 from tgkg.nn import BitDropout, RelationCorrespondenceConv, SnapshotRGCNConv
+from tgkg.nn.products import Linear
 
 SLOPE = 0.23  # the mean slope of the randomised leaky ReLU
 
@@ -41,6 +42,11 @@ class GateUpdate(torch.nn.Module):
         return functional.normalize(torch.lerp(state, x, self.gate(state).to(state.dtype).sigmoid()))
 
 
+def _blend(update: torch.nn.Module, x: Tensor, extra: Tensor | None, state: Tensor) -> Tensor:
+    x = functional.normalize(x)
+    return update(x if extra is None else x + extra, state)
+
+
 class Cell(torch.nn.Module):
     """Updates the relations from a snapshot, and then the entities.
 
@@ -69,7 +75,7 @@ class Cell(torch.nn.Module):
             )
             for _ in range(settings.layers)
         )
-        self.dropout = BitDropout(settings.dropout)
+        self.dropout, self.blend = BitDropout(settings.dropout), _blend
 
     def forward(
         self,
@@ -91,5 +97,4 @@ class Cell(torch.nn.Module):
         x = entities
         for conv in self.convs:
             x = self.dropout(functional.leaky_relu_(conv(x, edge_index, edge_type, relations), SLOPE))
-        x = functional.normalize(x)
-        return self.entity_update(x if entity_extra is None else x + entity_extra, entities), relations
+        return self.blend(self.entity_update, x, entity_extra, entities), relations

@@ -91,12 +91,17 @@ class Heads(torch.nn.Module):
         time: Tensor,
         earlier: Tensor | None,
         mask: Tensor | None,
+        weights: Tensor | None,
     ) -> Tensor:
-        """The mean loss of the ``triples``, ``[3, queries]``, that ``mask`` keeps."""
+        """The mean loss of the ``triples``, ``[3, queries]``, that ``mask`` keeps.
+
+        If the entities are a sample, ``weights`` gives the number that each stands for.
+        """
         subject, relation, object_ = triples.unbind()
         entities = entities.tanh()
         subject_x = entities.index_select(0, subject)
         logits = self.logits(entities, subject_x, relations.index_select(0, relation), time, earlier, mask)
+        logits = logits if weights is None else [part + weights.log() for part in logits]
         loss = -self.mix([-functional.cross_entropy(part, object_, reduction="none") for part in logits])
         if self.relation_decoder is not None:
             pair = torch.stack([subject_x, entities.index_select(0, object_)], 1)

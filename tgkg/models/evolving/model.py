@@ -23,7 +23,10 @@ from tgkg.models.evolving.windows import (
     aligned,
 )
 from tgkg.models.evolving.words import InitialEntities, word_links
+from tgkg.models.sampling import MOST_ENTITIES, announce_sampling, draws_for, sample_entities
 from tgkg.nn import PeriodicCorrespondence
+
+_MOST_ON_A_CPU = 4096  # entities that a tuned run evolves in full
 
 
 class PeriodicChoice(NamedTuple):
@@ -35,6 +38,10 @@ class PeriodicChoice(NamedTuple):
 
 def _memo(history: History) -> dict[str, Any]:
     return {}
+
+
+def _most_entities(settings: EvolvingSettings, device: torch.device) -> int:
+    return _MOST_ON_A_CPU if settings.tuned and device.type == "cpu" else MOST_ENTITIES
 
 
 def _pad_rows(x: Tensor, rows: int) -> Tensor:
@@ -62,8 +69,7 @@ class EvolvingModel(Model):
         "history_weight": [0.0, 0.3, 0.6, 0.9],
         "name_words": [True, False],
     }
-    fixed_shapes = True
-    padded_on: tuple[str, ...] = ("cuda",)
+    padded_on: tuple[str, ...]
     """The kinds of device on which training pads everything to fixed shapes."""
     entity_update: ClassVar[type[torch.nn.Module]]
     convolves_messages: ClassVar[bool]
@@ -84,6 +90,8 @@ class EvolvingModel(Model):
         sizes = {"origin": origin, "unit": unit, "span": span, "num_words": num_words, "num_links": num_links}
         super().__init__(settings, num_entities, num_relations, **sizes)
         self.origin, self.unit = origin, unit
+        self.fixed_shapes = not draws_for(settings.negatives, num_entities)
+        self.padded_on = ("cuda",) if self.fixed_shapes else ()
         self.entities = InitialEntities(num_entities, settings.dim, num_words, num_links)
         self.relations = torch.nn.Parameter(
             torch.nn.init.xavier_normal_(torch.empty(num_relations, settings.dim))
@@ -96,6 +104,7 @@ class EvolvingModel(Model):
     @classmethod
     def build(cls, settings: EvolvingSettings, history: History) -> Self:
         """A new model with the time scale and the words of ``history``."""
+        announce_sampling(settings.negatives, history.num_entities, _most_entities(settings, history.device))
         first, last = int(history.time[0]), int(history.time[-1])
         links = word_links(history.names if settings.name_words else [], settings.word_unit)
         scale = first, history.unit, (last - first) / history.unit + 1
@@ -111,12 +120,27 @@ class EvolvingModel(Model):
         acts = self.settings.window > 2 and self.settings.alpha > 0
         return acts and self.settings.entity_pcu, acts and self.settings.relation_pcu
 
-    def evolve(self, window: list[Snapshot], padded: bool = False) -> tuple[list[Tensor], list[Tensor]]:
-        """The entity states and the relation states: the initial ones, then those after each snapshot."""
-        counts = self.num_entities, self.num_relations
+    def evolve(
+        self,
+        window: list[Snapshot],
+        padded: bool = False,
+        chosen: Tensor | None = None,
+        weights: Tensor | None = None,
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """The entity states and the relation states: the initial ones, then those after each snapshot.
+
+        An idle entity's state changes no other's. So it is enough to evolve some ``chosen`` entities, in
+        order, if they include those of the window. ``weights`` gives the number that each stands for.
+        """
+        counts = self.num_entities if chosen is None else len(chosen), self.num_relations
+        if chosen is not None:
+            window = [
+                snapshot._replace(edge_index=torch.searchsorted(chosen, snapshot.edge_index.contiguous()))
+                for snapshot in window
+            ]
         rows = [aligned(count + SPARES) if padded else count for count in counts]
         initial_relations = _pad_rows(self.relations, rows[1])
-        trails = [_pad_rows(self.entities(), rows[0])], [initial_relations.clone()]
+        trails = [_pad_rows(self.entities(chosen), rows[0])], [initial_relations.clone()]
         # With the clone, and zeros where PCU adds nothing, one compiled graph serves every step.
         extras = [
             0 * trail[0] if padded and on else None for trail, on in zip(trails, self._periodic, strict=True)
@@ -124,7 +148,7 @@ class EvolvingModel(Model):
         for step, snapshot in enumerate(window, 1):
             for side, trail in enumerate(trails):
                 if step == len(window) and self._periodic[side]:
-                    similar = self.pcu(torch.stack(trail[1:])[:, : counts[side]])
+                    similar = self.pcu(torch.stack(trail[1:])[:, : counts[side]], (weights, None)[side])
                     extras[side] = _pad_rows(self.settings.alpha * similar, rows[side])
             entities, relations = self.cell(
                 trails[0][-1], trails[1][-1], initial_relations, snapshot, *extras
@@ -183,25 +207,38 @@ class EvolvingModel(Model):
         """The cross-entropy of the objects, with that of the relations and the angle term if they are on."""
         settings, query = self.settings, (batch.subject, batch.relation, batch.time)
         answers = history.index(EarlierAnswers) if settings.history_weight else None
+        triples, mask, chosen, weights = torch.stack(batch[:3]), None, None, None
         if history.device.type in self.padded_on:
             windows = history.index(PaddedWindows, settings.window, settings.rcu)
             entities, relations = self.evolve(windows.before(batch.time[:1].contiguous()), padded=True)
             earlier = None if answers is None else answers.padded_mask(*query, len(entities[0]))
             mask = batch.entry >= 0
         else:
-            entities, relations = self.evolve(self._windows(history).before(int(batch.time[0])))
-            earlier, mask = None if answers is None else answers.mask(*query), None
-        triples, time = torch.stack(batch[:3]), self._elapsed(batch.time[0])
-        loss = self.heads(entities[-1], relations[-1], triples, time, earlier, mask)
+            window = self._windows(history).before(int(batch.time[0]))
+            if draws := draws_for(
+                settings.negatives, self.num_entities, _most_entities(settings, history.device)
+            ):
+                required = [batch.subject, batch.object, *(snapshot.edge_index[0] for snapshot in window)]
+                required += [] if answers is None else [answers.pairs(*query)[1]]
+                chosen, weights = sample_entities(torch.cat(required), self.num_entities, draws)
+                triples[::2] = torch.searchsorted(chosen, triples[::2].contiguous())
+            entities, relations = self.evolve(window, chosen=chosen, weights=weights)
+            earlier = None if answers is None else answers.mask(*query, chosen)
+        time = self._elapsed(batch.time[0])
+        loss = self.heads(entities[-1], relations[-1], triples, time, earlier, mask, weights)
         for step, state in enumerate(entities[1:] if settings.angle else (), 1):
             least = math.cos(math.radians(min(settings.angle * step, 180)))
-            loss = loss + 0.5 * (least - (entities[0] * state).sum(1)[: self.num_entities]).relu().sum()
+            turns = (least - (entities[0] * state).sum(1)[: self.num_entities]).relu()
+            loss = loss + 0.5 * (turns if weights is None else turns * weights).sum()
         return loss
 
     def compile_parts(self, device: torch.device) -> None:
-        """Compiles the cell and the heads, or without padding the one part whose shapes are fixed."""
-        for part in (self.cell, self.heads) if device.type in self.padded_on else (self.cell.entity_update,):
-            part.compile(dynamic=False)
+        """Compiles the cell and the heads, or without padding the part that reads no edges."""
+        if device.type in self.padded_on:
+            self.cell.compile(dynamic=False)
+            self.heads.compile(dynamic=False)
+        else:
+            self.cell.blend = torch.compile(self.cell.blend, dynamic=True)
 
     @torch.no_grad()
     def periodic_choices(self, time: int, history: History) -> dict[str, PeriodicChoice]:

@@ -28,6 +28,8 @@ class EvolvingSettings(Settings):
         word_unit: ``phrase`` takes the text in a name's last brackets as one word and the rest as another;
             ``word`` takes each word.
         angle: The degrees a step that a state may turn from its initial state unpunished, or 0 for any.
+        negatives: The idle entities that a training step evolves, to stand for all. With 0, all are used up
+            to 100,000, or up to 4,096 in a tuned run on a CPU.
     """
 
     dim: Size = 200
@@ -53,3 +55,4 @@ class EvolvingSettings(Settings):
     name_words: bool = True
     word_unit: Literal["phrase", "word"] = "phrase"
     angle: Annotated[float, Range(0, 180)] = 0.0
+    negatives: Count = 0

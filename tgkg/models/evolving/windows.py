@@ -121,11 +121,18 @@ class EarlierAnswers:
         longest = int(self.query.unique_consecutive(return_counts=True)[1].max()) if len(triples) else 0
         self.offsets = torch.arange(longest, device=history.device)
 
-    def mask(self, subject: Tensor, relation: Tensor, time: Tensor) -> Tensor:
-        """``[queries, entities]``, true for the earlier answers."""
+    def pairs(self, subject: Tensor, relation: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
+        """Each earlier answer's query, and the answer."""
         row, position = matches(self.query, subject * self.num_relations + relation)
-        mask = torch.zeros(len(subject), self.num_entities, dtype=torch.bool, device=subject.device)
-        mask[row, self.object[position]] = self.first[position] < time[row]
+        earlier = self.first[position] < time[row]
+        return row[earlier], self.object[position[earlier]]
+
+    def mask(self, subject: Tensor, relation: Tensor, time: Tensor, chosen: Tensor | None = None) -> Tensor:
+        """``[queries, entities]``, true for the earlier answers. The sorted ``chosen`` must hold all."""
+        row, answer = self.pairs(subject, relation, time)
+        width = self.num_entities if chosen is None else len(chosen)
+        mask = torch.zeros(len(subject), width, dtype=torch.bool, device=subject.device)
+        mask[row, answer if chosen is None else torch.searchsorted(chosen, answer)] = True
         return mask
 
     def padded_mask(self, subject: Tensor, relation: Tensor, time: Tensor, width: int) -> Tensor:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter, functional
 
+from tgkg.data.index import matches
 from tgkg.data.vocabulary import words_of
 
 OUTSIDE, INSIDE, PLAIN = range(3)  # a word is before the last brackets, in them, or in a name with none
@@ -47,14 +48,18 @@ class InitialEntities(torch.nn.Module):
             self.places = Parameter(torch.ones(3, dim))
             self.register_buffer("links", torch.zeros(3, num_links, dtype=torch.long))
 
-    def forward(self) -> Tensor:
-        """``[entities, dim]``."""
+    def forward(self, chosen: Tensor | None = None) -> Tensor:
+        """``[entities, dim]``, for the ``chosen`` entities or for all."""
+        own = self.own if chosen is None else self.own.index_select(0, chosen)
         if self.words is None:
-            return functional.normalize(self.own)
+            return functional.normalize(own)
         entity, place, word = self.links
-        count = self.own.new_zeros(len(self.own)).index_add_(0, entity, self.own.new_ones(len(entity)))
+        if chosen is not None:
+            entity, link = matches(entity, chosen)
+            place, word = place[link], word[link]
+        count = own.new_zeros(len(own)).index_add_(0, entity, own.new_ones(len(entity)))
         table = (self.words[:, None] * self.places).flatten(0, 1)
         vectors = table.index_select(0, word * len(self.places) + place)
         means = vectors / count.index_select(0, entity)[:, None]
         # Scaled here, not at the start: Adam then moves the own vector slowly, and the words lead.
-        return functional.normalize((0.005 * self.own).index_add_(0, entity, means))
+        return functional.normalize((0.005 * own).index_add_(0, entity, means))
