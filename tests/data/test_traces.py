@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import tgkg
 from tgkg.data import Decay, History, Traces
-from tgkg.data.index import TimeIndex, rank_within, spans
+from tgkg.data.index import TimeIndex, distinct, rank_within, spans
 
 FACTS = st.lists(
     st.tuples(st.integers(0, 3), st.integers(-20, 20), st.integers(0, 4)), min_size=1, max_size=40
@@ -41,6 +41,12 @@ def test_time_index_finds_a_groups_earlier_entries(facts, group, time):
     assert sorted(index.order[positions].tolist()) == [
         i for i, (g, t, _) in enumerate(facts) if g == group and t < time
     ]
+
+
+@given(st.lists(st.integers(-20, 20) | st.integers(-(2**63), 2**63 - 1), max_size=30))
+def test_distinct_equals_unique(values):
+    values = torch.tensor(values, dtype=torch.long)
+    torch.testing.assert_close(distinct(values), values.unique(return_inverse=True))
 
 
 def test_rank_within_groups_by_hand():

@@ -13,7 +13,7 @@ from tgkg.data.features import HistoryFeatures
 from tgkg.data.name_words import NameWords
 from tgkg.data.trace_tables import SCALES
 from tgkg.models.trace import Trace, TraceSettings
-from tgkg.models.trace_network import _WeighedCells
+from tgkg.models.trace_network import _Asinh, _WeighedCells
 
 
 def dense(cells, size=30):
@@ -156,6 +156,12 @@ def test_a_forecasts_answer_competes_only_with_wrong_ones():
     torch.testing.assert_close(model.loss(batch, history), expected)
     with torch.autocast("cpu", torch.bfloat16):
         torch.testing.assert_close(model.loss(batch, history), expected, rtol=0.02, atol=0)
+
+
+def test_asinh_equals_torchs():
+    x = torch.tensor([-1e6, -3, -1e-4, 0, 0.5, 1e6], requires_grad=True)
+    ours, theirs = ((out, torch.autograd.grad(out.sum(), x)) for out in (_Asinh.apply(x), x.asinh()))
+    torch.testing.assert_close(ours, theirs, atol=1e-6, rtol=1e-6)
 
 
 def test_weighed_cells_have_the_gradient_of_their_formula():

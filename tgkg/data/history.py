@@ -11,6 +11,7 @@ from torch import Tensor
 
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import Facts
+from tgkg.data.index import distinct
 
 Index = TypeVar("Index")
 
@@ -85,7 +86,7 @@ class History:
             return torch.from_numpy(np.concatenate([forward, inverse])).to(device)
 
         subject, time = both(facts.subject, facts.object), both(facts.time, facts.time)
-        order = (time.unique(return_inverse=True)[1] * self.num_entities + subject).argsort(stable=True)
+        order = (distinct(time)[1] * self.num_entities + subject).argsort(stable=True)
         row = np.arange(len(facts)) if facts.row is None else facts.row
         self.subject, self.time = subject[order], time[order]
         self.relation = both(facts.relation, facts.relation + num_relations)[order]
@@ -126,7 +127,7 @@ class History:
     @cached_property
     def steps(self) -> Tensor:
         """The distinct steps at which facts happen, start or end, in order."""
-        return self.points.time.unique()
+        return distinct(self.points.time)[0]
 
     @cached_property
     def points(self) -> Batch:

@@ -3,6 +3,19 @@
 import torch
 from torch import Tensor
 
+_WIDEST_TABLE = 16  # entries for each value, up to which marking them in a table beats sorting them
+
+
+def distinct(values: Tensor) -> tuple[Tensor, Tensor]:
+    """The distinct integers in order, and the place of each given one among them."""
+    low, high = map(int, values.aminmax()) if values.is_cpu and len(values) else (0, 2**63)
+    if high - low >= _WIDEST_TABLE * len(values):
+        return values.unique(return_inverse=True)
+    offset = values - low
+    found = torch.zeros(high - low + 1, dtype=torch.bool).index_fill_(0, offset, True).nonzero()[:, 0]
+    place = found.new_empty(high - low + 1).index_copy_(0, found, torch.arange(len(found)))
+    return found + low, place.index_select(0, offset)
+
 
 def spans(start: Tensor, stop: Tensor) -> tuple[Tensor, Tensor]:
     """Lists the ranges ``[start, stop)``: for each element, its range's number and the element."""
@@ -26,7 +39,7 @@ class TimeIndex:
     """
 
     def __init__(self, group: Tensor, time: Tensor) -> None:
-        self.steps, rank = time.unique(return_inverse=True)
+        self.steps, rank = distinct(time)
         self.stride = len(self.steps) + 1
         self.keys, self.order = (group * self.stride + rank).sort(stable=True)
 

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tgkg.data.history import History
-from tgkg.data.index import add_rows, rank_within
+from tgkg.data.index import add_rows, distinct, rank_within
 from tgkg.data.name_words import NameWords
 from tgkg.data.trace_tables import TraceTables, squash
 from tgkg.data.walks import Walks
@@ -56,9 +56,14 @@ class Reach:
         )
         itself = torch.arange(count, device=subject.device) * size + subject
         parts = [owner.index_select(0, walker) * size + destination, alike, itself]
-        keys, position = torch.cat(parts).unique(return_inverse=True)
+        keys, position = distinct(torch.cat(parts))
         walked, named, itself = position.split([len(part) for part in parts])
-        chances = add_rows(first.index_select(0, walker).mul_(second.repeat(1, 2)), walked, len(keys))
-        values = F.pad(squash(chances, 1000), (0, 2))
+        first, second = first.T.contiguous(), second.T.contiguous()
+        chances = first.new_zeros(2 * walks + 2, len(keys))
+        for walk in range(2 * walks):  # one at a time, as a CPU is slow on short rows
+            chances[walk].index_add_(
+                0, walked, first[walk].index_select(0, walker).mul_(second[walk % walks])
+            )
+        values = squash(chances, 1000).T.contiguous()
         values[named, -2], values[itself, -1] = cosine, 1.0
         return keys, values

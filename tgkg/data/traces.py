@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from tgkg.data.index import TimeIndex, spans
+from tgkg.data.index import TimeIndex, distinct, spans
 
 
 class Decay:
@@ -40,21 +40,24 @@ class Decay:
         return torch.cat([holds.unsqueeze(1), before, self.fade(start - time, start > time)], dim=1)
 
 
+def _carry_forward(sums: Tensor, kept: Tensor) -> Tensor:
+    """Does ``sums[:, i] += kept[:, i] * sums[:, i - 1]`` for each ``i`` in turn, by joining pairs of columns."""
+    if sums.size(1) > 1:
+        joined = sums[:, 1::2].addcmul(kept[:, 1::2], sums[:, :-1:2])
+        sums[:, 1::2] = _carry_forward(joined, kept[:, 1::2] * kept[:, :-1:2])
+        sums[:, 2::2].addcmul_(kept[:, 2::2], sums[:, 1:-1:2])
+    return sums
+
+
 class _RunningSums:
     """Each slot's decayed sum at each of its events, over that event and those before it."""
 
     def __init__(self, slot: Tensor, time: Tensor, decay: Decay) -> None:
         self.index, self.decay = TimeIndex(slot, time), decay
-        self.time, counts = time[self.index.order], torch.bincount(slot)
+        self.time, counts = time.index_select(0, self.index.order), torch.bincount(slot)
         self.first = counts.cumsum(0) - counts
-        self.sums = torch.ones(len(slot), len(decay.rates), device=slot.device)
-        active = torch.arange(len(slot), device=slot.device)
-        depth, reach = active - self.first[slot[self.index.order]], 1
-        while len(active := active[depth[active] >= reach]):  # a scan that doubles its reach each round
-            gap = self.time[active] - self.time[active - reach]
-            carried = (gap.unsqueeze(1) * decay.rates).clamp_(min=-60).exp_()
-            self.sums[active] += carried.mul_(self.sums.index_select(0, active - reach))
-            reach *= 2
+        kept = (decay.rates.unsqueeze(1) * self.time.diff(prepend=self.time[:1])).clamp_(-60, 0).exp_()
+        self.sums = _carry_forward(torch.ones_like(kept), kept.index_fill_(1, self.first, 0)).T.contiguous()
 
     def before(self, slot: Tensor, time: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The sums over events before ``time``, the number of those events, and the gap to the last."""
@@ -79,7 +82,8 @@ class Traces:
     """
 
     def __init__(self, key: Tensor, start: Tensor, end: Tensor, decay: Decay) -> None:
-        self.keys, slot, self._counts = key.unique(return_inverse=True, return_counts=True)
+        self.keys, slot = distinct(key)
+        self._counts = torch.bincount(slot)
         self._past = _RunningSums(slot, end, decay)
         self._earliest = self._past.time[self._past.first]
         self._future = _RunningSums(slot, -start, decay) if decay.two_sided else None

@@ -22,8 +22,12 @@ class Walks:
         self.decay, self.channels, self.width, self.twin = decay, channels, width, history.twin
         self.index = TimeIndex(history.subject, history.bounds[0])
         order = self.index.order
-        self.object, self.start, self.end = (column[order] for column in (history.object, *history.bounds))
-        self.position = order.argsort()
+        self.object, self.start, self.end = (
+            column.index_select(0, order) for column in (history.object, *history.bounds)
+        )
+        self.position = torch.empty_like(order).scatter_(
+            0, order, torch.arange(len(order), device=order.device)
+        )
 
     def step(self, entity: Tensor, time: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Each step's walker, destination and chance in each walk, with ``hidden`` entries left out."""

@@ -14,11 +14,10 @@ from tgkg.data.index import add_rows
 from tgkg.data.name_words import NameWords
 from tgkg.data.trace_tables import squash
 from tgkg.models.base import Evidence, Model, distinct_queries, strongest
-from tgkg.models.sampling import announce_sampling, draws_for
+from tgkg.models.sampling import announce_sampling, draws_for, sample_entities
 from tgkg.models.settings import Count, Settings, Share, Size, Weight
 from tgkg.models.trace_batches import epoch_batches, group_sizes
 from tgkg.models.trace_network import TraceNetwork, small_table
-from tgkg.nn.all_entity import sample_candidates
 
 
 @dataclass
@@ -118,7 +117,7 @@ class Trace(Model):
         for rows in order.split(group_sizes(ordered, 512 if time.is_cpu else 4096, history.num_entities)):
             queries = subject[rows], relation[rows]
             inputs = self.features(history)(*queries, time[rows], None if hidden is None else hidden[rows])
-            parts.append(self._logits(*queries, inputs, history))
+            parts.append(self._logits(*queries, inputs, history)[: len(rows)])
         logits = parts[0] if len(parts) == 1 else torch.cat(parts)
         return logits if torch.equal(ordered, time) else logits.index_select(0, order.argsort())
 
@@ -131,15 +130,11 @@ class Trace(Model):
         hidden, row = entry, torch.arange(len(answer), device=answer.device)
         if history.task == "forecast":
             subject, relation, time, row = distinct_queries(subject, relation, time, history)
-        draws, bias = draws_for(self.settings.negatives, history.num_entities), torch.zeros(())
+        draws, weights = draws_for(self.settings.negatives, history.num_entities), torch.ones(())
 
         def choose(met: Tensor) -> Tensor:
-            nonlocal bias
-            columns, biases = sample_candidates(
-                torch.cat([met, subject, answer]).unique(), history.num_entities, draws
-            )
-            columns, position = columns.unique(return_inverse=True)
-            bias = add_rows(biases.exp(), position, len(columns)).log()
+            nonlocal weights
+            columns, weights = sample_entities(torch.cat([met, subject, answer]), history.num_entities, draws)
             return columns
 
         features = self.features(history)
@@ -152,7 +147,7 @@ class Trace(Model):
             subject, answer = (
                 torch.searchsorted(inputs.columns, ids.contiguous()) for ids in (subject, answer)
             )
-            logits = self._logits(subject, relation, inputs, history) + bias
+            logits = self._logits(subject, relation, inputs, history) + weights.log()
         own = F.log_softmax(logits, 1).view(-1).index_select(0, row * logits.size(1) + answer)
         if history.task == "complete" or not self.settings.filtered:
             return -own.mean()

@@ -10,10 +10,11 @@ from tgkg.data.features import Features
 from tgkg.data.index import add_rows
 from tgkg.data.trace_tables import BROAD, WALKS, decay_for
 from tgkg.nn.bit_dropout import BitDropout
+from tgkg.nn.products import VaryingLinear, linear, reshaped, with_spare_rows
 
 
 def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.SiLU(), nn.Linear(hidden, outputs))
+    return nn.Sequential(VaryingLinear(inputs, hidden), nn.SiLU(), VaryingLinear(hidden, outputs))
 
 
 def small_table(rows: int, width: int) -> nn.Parameter:
@@ -26,6 +27,20 @@ def _shares(logits: Tensor, group: Tensor, groups: int) -> Tensor:
     top = logits.new_zeros(groups).scatter_reduce_(0, group, logits.detach(), "amax", include_self=False)
     odds = (logits - top.index_select(0, group)).clamp(min=-60).exp()
     return odds / add_rows(odds, group, groups).index_select(0, group)
+
+
+class _Asinh(torch.autograd.Function):
+    """``asinh``, for which torch has no vectorised CPU kernel."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        root = (x * x).add_(1).sqrt_()
+        ctx.save_for_backward(root)
+        return x.abs().add_(root).log_().copysign_(x)
+
+    @staticmethod
+    def backward(ctx: Any, slope: Tensor) -> Tensor:
+        return slope / ctx.saved_tensors[0]
 
 
 class _WeighedCells(torch.autograd.Function):
@@ -68,13 +83,16 @@ class TraceNetwork(nn.Module):
         self.weigh = nn.Linear(dim, 2 * broad + reach)
         self.link, self.gate = _mlp(full, 2 * dim, dim), nn.Linear(dim, dim)
         self.linked, self.kinds = small_table(num_relations, dim), nn.Parameter(torch.randn(3, dim))
-        self.pair_input = nn.Linear(dim + 4 * full + reach + 1, 2 * dim, bias=False)
+        self.pair_input = VaryingLinear(dim + 4 * full + reach + 1, 2 * dim, bias=False)
         self.pair_context = nn.Linear(dim, 2 * dim)
         self.rival_key, self.rivals = nn.Linear(2 * dim, 1), nn.Linear(2 * dim + 1, 2 * dim)
         self.standing, self.pair_output = small_table(2, 2 * dim), _mlp(2 * dim, 2 * dim, 1)
 
     def forward(self, subject: Tensor, relation: Tensor, inputs: Features, vectors: Tensor | None) -> Tensor:
-        """The logits ``[queries, columns]``. ``subject`` holds columns; ``vectors`` has a row for each."""
+        """The logits ``[queries, columns]``, and then some spare rows, which would cost a copy to cut off.
+
+        ``subject`` holds columns, and ``vectors`` has a row for each.
+        """
         asked = self.asked.index_select(0, relation)
         mixed = asked + 0.3 * self.mix(self.dropout(inputs.mix))
         context = asked + self.context(torch.cat([inputs.context, mixed], dim=1))
@@ -82,8 +100,10 @@ class TraceNetwork(nn.Module):
         met = inputs.pairs.query * columns + inputs.pairs.column
         cheap = logits.index_select(0, met)
         pairs = self._pairs(relation, context, cheap, inputs)
-        extra = self.pair_output(pairs + self._among_rivals(pairs, cheap, inputs.pairs.query, len(subject)))
-        return logits.index_add(0, met, extra.float()[:, 0]).view(-1, columns)
+        extra = self.pair_output(
+            self._among_rivals(pairs, cheap, inputs.pairs.query, len(subject)).add_(pairs)
+        )
+        return logits.index_add_(0, met, extra.float()[:, 0]).view(-1, columns)
 
     def _cheap(
         self, subject: Tensor, relation: Tensor, context: Tensor, inputs: Features, vectors: Tensor | None
@@ -93,26 +113,24 @@ class TraceNetwork(nn.Module):
         # Each query's weights stand in the block of its own time, so one product serves all times.
         left = (F.one_hot(inputs.moment, times).unsqueeze(2) * weights[:, None, broad : 2 * broad]).flatten(1)
         right = inputs.activity.transpose(0, 1).flatten(1)
-        if vectors is None:
-            logits = left @ right.T
-        else:
+        if vectors is not None:
             drop, source, by = (
                 self.dropout,
                 vectors.index_select(0, subject),
                 self.relations.index_select(0, relation),
             )
             query = drop(self.query(torch.cat([drop(source), by, context], dim=1)) + drop(source) * by)
-            logits = torch.cat([left, query], dim=1) @ torch.cat([right, vectors], dim=1).T
-        places, values = [], []
+            left, right = torch.cat([left, query], dim=1), torch.cat([right, vectors], dim=1)
+        logits = reshaped(linear(with_spare_rows(left), right).float(), -1)
         for cells, part in (
             (inputs.answers, weights[:, :broad]),
             (inputs.reach, weights[:, 2 * broad :]),
             (inputs.fixes, weights[:, : 2 * broad]),
         ):
             if cells is not None:
-                places.append(cells.query * columns + cells.column)
-                values.append(_WeighedCells.apply(part, cells.query, cells.row, cells.values))
-        return logits.float().view(-1).index_add(0, torch.cat(places), torch.cat(values))
+                values = _WeighedCells.apply(part, cells.query, cells.row, cells.values)
+                logits.index_add_(0, cells.column.add(cells.query, alpha=columns), values)
+        return logits
 
     def _pairs(self, relation: Tensor, context: Tensor, cheap: Tensor, inputs: Features) -> Tensor:
         """A state for each entity met. Each link is gated by the context, its relation, and how that is
@@ -123,9 +141,9 @@ class TraceNetwork(nn.Module):
         by_kind = (self.gate(context).unsqueeze(1) + self.kinds).flatten(0, 1)
         gate = by_kind.index_select(0, 3 * links.query + kind) + (3 * self.linked).index_select(0, linked)
         messages = self.link(links.values).float().index_select(0, links.row) * F.silu(gate)
-        summed = add_rows(messages, links.column, len(cheap)).asinh()
+        summed = _Asinh.apply(add_rows(messages, links.column, len(cheap)))
         own = self.pair_input(torch.cat([summed, inputs.pairs.values, cheap.unsqueeze(1) / 4], dim=1))
-        return F.silu(own + self.pair_context(context).float().index_select(0, inputs.pairs.query))
+        return F.silu(self.pair_context(context).float().index_select(0, inputs.pairs.query).add_(own))
 
     def _among_rivals(self, pairs: Tensor, cheap: Tensor, query: Tensor, queries: int) -> Tensor:
         """What a pair learns from its query's others: their weighted mean, their number, and its share."""
@@ -133,4 +151,4 @@ class TraceNetwork(nn.Module):
         count = add_rows(torch.ones_like(share), query, queries).log1p() / 3
         rivals = self.rivals(torch.cat([add_rows(pairs * share, query, queries), count], dim=1))
         standing = torch.cat([3 * share, (share + 1e-4).log() / 4], dim=1)
-        return rivals.float().index_select(0, query) + standing @ self.standing
+        return rivals.float().index_select(0, query).add_(linear(standing, self.standing.T, varying=True))

@@ -26,6 +26,11 @@ def with_spare_rows(x: Tensor) -> Tensor:
     return torch.cat([x, x.new_zeros(spare, *x.shape[1:])]) if spare else x
 
 
+def reshaped(x: Tensor, *shape: int) -> Tensor:
+    """A view of a temporary ``x`` that autograd takes for a new tensor, so that changing it in place is cheap."""
+    return torch.ops.aten._unsafe_view(x.contiguous(), shape)
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, varying: bool = False) -> Tensor:
     """:func:`torch.nn.functional.linear`, through oneDNN where that is faster.
 
@@ -46,8 +51,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, varying: bool 
         # but keeps torch from handing it back to MKL when there is one thread.
         image = x.contiguous().view(1, 1, *x.shape).permute(0, 3, 1, 2)
         out = F.conv2d(image, weight.reshape(*weight.shape, 1, 1), bias, dilation=2)
-        # As in matmul, autograd is not told of this view, so that changing the result in place is cheap.
-        out = torch.ops.aten._unsafe_view(out.permute(0, 2, 3, 1).contiguous(), (len(x), len(weight)))
+        out = reshaped(out.permute(0, 2, 3, 1), len(x), len(weight))
     return out if len(out) == rows else out[:rows]
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from tgkg.data.history import History
-from tgkg.data.index import TimeIndex, spans
+from tgkg.data.index import TimeIndex, distinct, spans
 
 Windows = Sequence[float | None]
 """For each layer, the greatest age of its facts, or ``None`` for any age."""
@@ -104,7 +104,7 @@ class Expansion:
         age = time.index_select(0, asker).sub_(self.time.index_select(0, position))
         reached = self.object.index_select(0, position).add_(asker, alpha=self.num_entities)
         stayed = entity.add(query, alpha=self.num_entities)
-        nodes, target = torch.cat([reached, stayed]).unique(return_inverse=True)
+        nodes, target = distinct(torch.cat([reached, stayed]))
         loops = torch.arange(len(entity), device=entity.device)
         return Hop(
             edge_index=torch.stack([torch.cat([source, loops]), target]),
