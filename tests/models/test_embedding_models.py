@@ -10,6 +10,7 @@ import torch.nn.functional as F
 import tgkg
 from tgkg.data import History
 from tgkg.models import model_class
+from tgkg.training import Trainer
 
 
 def spectra(model, r):
@@ -160,9 +161,22 @@ def test_the_objective_compiles_whole(name):
 def test_a_sampled_softmax_learns_about_as_well(name, monkeypatch, caplog):
     data = tgkg.datasets.generate(task="complete")
     full = tgkg.train(data, name, epochs=4, progress=False).metrics["valid"]["mrr"]
-    monkeypatch.setattr("tgkg.models.sampling.MOST_ENTITIES", 20)
-    monkeypatch.setattr("tgkg.models.sampling._DRAWS", 10)
+    monkeypatch.setattr("tgkg.models.sampling._MOST_ENTITIES", 20)
     sampled = tgkg.train(data, name, epochs=4, progress=False).metrics["valid"]["mrr"]
     assert "sampled softmax" in caplog.text
     assert sampled != full
     assert sampled == pytest.approx(full, abs=0.08)
+
+
+@pytest.mark.parametrize("name", ["terdy", "ttemp", "tntcomplex"])
+def test_sparse_updates_equal_dense_ones(name, monkeypatch):
+    monkeypatch.setattr("tgkg.training.hardware.has_bfloat16", lambda device: False)
+    history, kind = History.of(tgkg.datasets.generate(task="complete"), "train"), model_class(name)
+    models = []
+    for tuned in (True, False):
+        torch.manual_seed(0)
+        models.append(kind.build(kind.settings_class(dim=8, epochs=1, negatives=5, tuned=tuned), history))
+        list(Trainer(models[-1], history).epochs())
+        tables = [weight for weight in models[-1].parameters() if len(weight) == history.num_entities]
+        assert {table.grad.is_sparse for table in tables} == {tuned}
+    torch.testing.assert_close(*(model.state_dict() for model in models), atol=1e-4, rtol=1e-3)

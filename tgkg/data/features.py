@@ -57,21 +57,24 @@ class _Columns:
     """The candidates of a batch: all entities, or a sample."""
 
     def __init__(self, chosen: Tensor | None, history: History) -> None:
-        self.chosen, every = chosen, torch.arange(history.num_entities, device=history.device)
-        self.entities = every if chosen is None else chosen
-        self.of = (
-            every if chosen is None else torch.full_like(every, -1).scatter_(0, chosen, every[: len(chosen)])
-        )
+        self.chosen, self._column = chosen, None
+        if chosen is not None:
+            self._column = chosen.new_full((history.num_entities,), -1)
+            self._column[chosen] = torch.arange(len(chosen), device=chosen.device)
+
+    def of(self, entity: Tensor) -> Tensor:
+        """Each entity's column, or -1."""
+        return entity if self._column is None else self._column.index_select(0, entity)
 
     def among(self, entity: Tensor) -> Tensor | slice:
         """The positions in ``entity`` that have a column."""
-        return slice(None) if self.chosen is None else (self.of[entity] >= 0).nonzero()[:, 0]
+        return slice(None) if self.chosen is None else (self.of(entity) >= 0).nonzero()[:, 0]
 
     def cells(self, owner_of: Tensor, owner: Tensor, entity: Tensor, values: Tensor) -> Cells:
         """Gives each query the ``values`` of its owner. They are listed in order of ``owner``."""
         kept = self.among(entity)
         query, row = matches(owner[kept], owner_of)
-        return Cells(query, self.of[entity[kept]].index_select(0, row), row, values[kept])
+        return Cells(query, self.of(entity[kept]).index_select(0, row), row, values[kept])
 
 
 def _shared(ids: Tensor, moment: Tensor, times: Tensor, size: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -176,12 +179,12 @@ class HistoryFeatures:
         return Features(
             context=squash(torch.cat([asked, add_rows(traces, owner, len(source))[source_of]], dim=1)),
             mix=squash(mix).view(-1, relations).index_select(0, source_of),
-            pairs=Cells(pair_query, columns.of[entity], pair_met, pair_values),
+            pairs=Cells(pair_query, columns.of(entity), pair_met, pair_values),
             links=Cells(query, pair_of, link, link_values.index_select(0, used)),
             link_relation=link_relation.index_select(0, used),
             answers=self._answers(*_shared(relation, moment, times, relations), columns),
             reach=columns.cells(source_of, reached // size, reached % size, reach),
-            activity=tables.activity(columns.entities, times),
+            activity=tables.activity(columns.chosen, times),
             moment=moment,
             fixes=None if hidden is None else columns.cells(every, *tables.fixes(relation, time, hidden)),
             columns=columns.chosen,

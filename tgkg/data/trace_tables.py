@@ -40,6 +40,7 @@ class TraceTables:
             "entity": history.object,
         }
         self.traces = {kind: Traces(key, *history.bounds, self.decay) for kind, key in self._keys.items()}
+        self._last_activity: tuple[Tensor, Tensor] | None = None
 
     def broadly(self, traces: Tensor) -> Tensor:
         """The squashed broad channels of ``traces``."""
@@ -78,8 +79,14 @@ class TraceTables:
         keys = keys[kept] % span
         return owner[kept], keys // relations, keys % relations, values.index_select(0, kept)
 
-    def activity(self, entities: Tensor, times: Tensor) -> Tensor:
-        """The broad traces ``[times, entities, broad]`` of entities."""
+    def activity(self, entities: Tensor | None, times: Tensor) -> Tensor:
+        """The broad traces ``[times, entities, broad]`` of some entities, or of all, which are then kept."""
+        if entities is None:
+            kept = self._last_activity
+            if kept is None or not torch.equal(kept[0], times):
+                every = torch.arange(self.history.num_entities, device=times.device)
+                kept = self._last_activity = times, self.activity(every, times)
+            return kept[1]
         traces = self.traces["entity"].of_keys(
             entities.repeat(len(times)), times.repeat_interleave(len(entities))
         )

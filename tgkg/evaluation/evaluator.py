@@ -17,6 +17,8 @@ from tgkg.evaluation.protocol import Protocol
 from tgkg.evaluation.queries import AnswerFilter, all_queries, at_random_steps
 from tgkg.evaluation.ranking import Ranking
 
+_FEWEST_QUERIES = 128
+
 Score = Callable[[Tensor, Tensor, Tensor], Any]
 """Takes subjects, relations and steps, and returns ``[queries, entities]`` scores as a tensor or array."""
 
@@ -24,7 +26,8 @@ Score = Callable[[Tensor, Tensor, Tensor], Any]
 def chunks(time: np.ndarray, num_entities: int, task: str, device: torch.device) -> Iterator[slice]:
     """Cuts queries, sorted by ``time``, so that their scores fit in memory and a forecast's share a time."""
     cells = 2**25 if device.type == "cpu" else 2**28
-    size = min(max(cells // num_entities, 1), 4096)
+    # Each chunk reads every entity's vector, so few queries would make the time grow as entities squared.
+    size = min(max(cells // num_entities, min(_FEWEST_QUERIES, 8 * cells // num_entities), 1), 4096)
     starts = np.unique(time, return_index=True)[1].tolist() if task == "forecast" else [0]
     for first, stop in zip(starts, [*starts[1:], len(time)], strict=False):
         for start in range(first, stop, size):

@@ -1,7 +1,7 @@
 """What the trainer, the evaluator and a run ask of a model."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -9,6 +9,8 @@ from torch import Tensor
 from tgkg.data.history import Batch, History
 from tgkg.errors import InputError
 from tgkg.models.settings import Settings
+
+Kept = TypeVar("Kept")
 
 
 class Evidence(NamedTuple):
@@ -42,6 +44,10 @@ def distinct_queries(
     )
 
 
+def _memo(history: History, kind: type) -> dict[str, Any]:
+    return {}
+
+
 class Model(torch.nn.Module):
     """The base of all models. A subclass needs only its layers and :meth:`score`.
 
@@ -72,11 +78,29 @@ class Model(torch.nn.Module):
         super().__init__()
         self.settings, self.num_entities, self.num_relations = settings, num_entities, num_relations
         self.sizes = {"num_entities": num_entities, "num_relations": num_relations, **sizes}
+        self._training_spell = object()
 
     @classmethod
     def build(cls, settings: Any, history: History) -> Self:
         """A new model for the training facts in ``history``. Override it to derive sizes or fill buffers."""
         return cls(settings, history.num_entities, history.num_relations)
+
+    def train(self, mode: bool = True) -> Self:
+        """Sets the mode. A captured step changes weights unseen, so any training outdates what was kept."""
+        if mode or self.training:
+            self._training_spell = object()
+        return super().train(mode)
+
+    def _kept(self, compute: Callable[[], Kept], history: History, key: Hashable = None) -> Kept:
+        """``compute()``. While the model predicts, it is reused until the weights or the ``key`` change."""
+        if self.training or torch.is_grad_enabled() or torch.is_autocast_enabled(history.device.type):
+            return compute()
+        memo = history.index(_memo, type(self))
+        versions = [(weight.data_ptr(), weight._version) for weight in self.parameters()]
+        state = self._training_spell, versions, repr(self.settings), key
+        if memo.get("state") != state:
+            memo.update(state=state, value=compute())
+        return memo["value"]
 
     def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
         """The logits ``[queries, entities]`` of (subject, relation, ?, time).
@@ -107,6 +131,10 @@ class Model(torch.nn.Module):
 
     def compile_parts(self, device: torch.device) -> None:
         """Applies :func:`torch.compile` where it pays. The trainer calls this for long runs only."""
+
+    def use_sparse_gradients(self) -> bool:
+        """Switches to sparse gradients if they pay, and says so. The trainer asks if it can take them."""
+        return False
 
     def select(self, validate: Callable[[], float]) -> None:
         """Makes, after training, any choice that rests on ``validate()``: the validation MRR as it stands."""

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from tgkg.data.history import Batch, History
@@ -85,6 +86,7 @@ class EmbeddingModel(Model):
     search_space: ClassVar[dict[str, Any]] = {"lr": (0.01, 0.5), "n3": (1e-4, 0.2), "smoothness": (1e-3, 1.0)}
     steps: Tensor
     entities: Tensor
+    _sparse = False
 
     def __init__(
         self, settings: EmbeddingSettings, num_entities: int, num_relations: int, num_steps: int
@@ -112,9 +114,23 @@ class EmbeddingModel(Model):
         """The table that queries are multiplied by."""
         return self.entities
 
+    def entity_rows(self, table: Tensor, entity: Tensor) -> Tensor:
+        """``table[entity]``, whose gradient is sparse if training samples the entities."""
+        if self._sparse and table.is_leaf:
+            return F.embedding(entity, table, sparse=True)
+        return table.index_select(0, entity)
+
+    def of_entities(self, function: Callable[[Tensor], Tensor], table: Tensor, entity: Tensor) -> Tensor:
+        """A row-wise ``function`` of :meth:`entity_rows`."""
+        return function(self.entity_rows(table, entity)) if self._sparse else of_rows(function, table, entity)
+
+    def use_sparse_gradients(self) -> bool:
+        self._sparse = draws_for(self.settings.negatives, self.num_entities) > 0
+        return self._sparse
+
     def entity_penalty(self, subject: Tensor, answer: Tensor) -> Tensor:
         """The sum of the cubed sizes of a batch's entity vectors."""
-        return of_rows(cubed, self.entities, torch.cat([subject, answer])).sum()
+        return self.of_entities(cubed, self.entities, torch.cat([subject, answer])).sum()
 
     def time_vectors(self) -> Sequence[Tensor]:
         """The time tables, as the coordinates of the entries that should change smoothly."""
@@ -146,10 +162,10 @@ class EmbeddingModel(Model):
         if draws := draws_for(settings.negatives, self.num_entities):
             columns, bias = sample_candidates(answer, self.num_entities, draws)
             candidates, target = (
-                candidates.index_select(0, columns),
+                self.entity_rows(candidates, columns),
                 torch.arange(len(answer), device=answer.device),
             )
-            gate = None if gate is None else (gate[0], gate[1].index_select(0, columns))
+            gate = None if gate is None else (gate[0], self.entity_rows(gate[1], columns))
         sizes = (query.penalty() + settings.n3 * self.entity_penalty(subject, answer)) / len(answer)
         changes = cubed(*(table.diff(dim=0) for table in self.time_vectors())).sum() / max(
             len(self.steps) - 1, 1

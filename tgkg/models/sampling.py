@@ -9,20 +9,20 @@ from tgkg.nn.products import rounded_up
 
 logger = logging.getLogger(__name__)
 
-MOST_ENTITIES = 100_000
+_MOST_ENTITIES = 100_000
 _DRAWS = 2048
 
 
-def draws_for(negatives: int, num_entities: int, most: int = MOST_ENTITIES) -> int:
+def draws_for(negatives: int, num_entities: int, most: int | None = None) -> int:
     """The entities to draw for each step's softmax, or 0 to use all.
 
-    ``negatives`` is the setting. If it is 0, sampling starts above ``most`` entities.
+    ``negatives`` is the setting. If it is 0, sampling starts above ``most`` entities, by default 100,000.
     """
-    draws = negatives or (min(_DRAWS, num_entities // 12) if num_entities > most else 0)
+    draws = negatives or (min(_DRAWS, num_entities // 12) if num_entities > (most or _MOST_ENTITIES) else 0)
     return draws if draws < num_entities else 0
 
 
-def announce_sampling(negatives: int, num_entities: int, most: int = MOST_ENTITIES) -> None:
+def announce_sampling(negatives: int, num_entities: int, most: int | None = None) -> None:
     """Says so if training has switched by itself."""
     if not negatives and (draws := draws_for(negatives, num_entities, most)):
         logger.warning(

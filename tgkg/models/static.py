@@ -12,6 +12,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from torch_geometric.nn import kge
 
+from tgkg.nn.all_entity import all_entity_scores
+
 StaticName = Literal["transe", "distmult", "complex", "rotate"]
 
 _L1_TERMS = 2**27  # the backward pass of an L1 cdist holds queries × candidates × width numbers
@@ -83,7 +85,7 @@ class StaticScorer(torch.nn.Module):
     def forward(self, query: Tensor, candidates: Tensor) -> Tensor:
         """The scores ``[queries, candidates]``. Distances stay in float32 under autocast."""
         if self.is_product:
-            return query @ candidates.T
+            return all_entity_scores(query, candidates)
         with torch.autocast(query.device.type, enabled=False):
             if self.p_norm == 2:
                 return -torch.cdist(query, candidates, compute_mode="use_mm_for_euclid_dist")

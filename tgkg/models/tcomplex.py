@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from tgkg.models.embedding import EmbeddingModel, EmbeddingSettings, Query, cubed, normal_table, of_rows
+from tgkg.models.embedding import EmbeddingModel, EmbeddingSettings, Query, cubed, normal_table
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:
@@ -36,11 +36,11 @@ class TComplEx(EmbeddingModel):
 
     def query(self, subject: Tensor, relation: Tensor, step: Tensor) -> Query:
         terms = self.relation_terms(relation, step)
-        vector = _product(self.entities.index_select(0, subject), sum(terms[1:], terms[0]))
+        vector = _product(self.entity_rows(self.entities, subject), sum(terms[1:], terms[0]))
         return Query(vector, lambda: self.settings.n3 * torch.stack(list(map(_cubed_moduli, terms))).sum())
 
     def entity_penalty(self, subject: Tensor, answer: Tensor) -> Tensor:
-        return of_rows(_cubed_moduli, self.entities, torch.cat([subject, answer])).sum()
+        return self.of_entities(_cubed_moduli, self.entities, torch.cat([subject, answer])).sum()
 
     def time_vectors(self) -> Sequence[Tensor]:
         return self.times.chunk(2, dim=1)

@@ -37,7 +37,7 @@ class TCompoundE(EmbeddingModel):
         """The query in which S_rt is ``timed_relation`` ⊙ S_t."""
         scale = timed_relation * self.time_scales.index_select(0, step)
         shift = self.relation_shifts.index_select(0, relation) * math.pi
-        vector = (self.entities.index_select(0, subject) + shift) * scale
+        vector = (self.entity_rows(self.entities, subject) + shift) * scale
         return Query(vector, lambda: self.settings.n3 * cubed(scale, shift).sum())
 
     def query(self, subject: Tensor, relation: Tensor, step: Tensor) -> Query:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from tgkg.data.features import Features
 from tgkg.data.index import add_rows
 from tgkg.data.trace_tables import BROAD, WALKS, decay_for
+from tgkg.nn.all_entity import in_candidate_blocks
 from tgkg.nn.bit_dropout import BitDropout
 from tgkg.nn.products import VaryingLinear, linear, reshaped, with_spare_rows
 
@@ -120,8 +121,15 @@ class TraceNetwork(nn.Module):
                 self.relations.index_select(0, relation),
             )
             query = drop(self.query(torch.cat([drop(source), by, context], dim=1)) + drop(source) * by)
-            left, right = torch.cat([left, query], dim=1), torch.cat([right, vectors], dim=1)
-        logits = reshaped(linear(with_spare_rows(left), right).float(), -1)
+            left = torch.cat([left, query], dim=1)
+        left = with_spare_rows(left)
+
+        def score(block: slice) -> Tensor:
+            return linear(
+                left, right[block] if vectors is None else torch.cat([right[block], vectors[block]], 1)
+            )
+
+        logits = reshaped(in_candidate_blocks(score, right).float(), -1)
         for cells, part in (
             (inputs.answers, weights[:, :broad]),
             (inputs.reach, weights[:, 2 * broad :]),

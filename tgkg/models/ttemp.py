@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tgkg.data.history import History
 from tgkg.errors import InputError
-from tgkg.models.embedding import EmbeddingModel, EmbeddingSettings, Query, cubed, normal_table, of_rows
+from tgkg.models.embedding import EmbeddingModel, EmbeddingSettings, Query, cubed, normal_table
 from tgkg.models.settings import Size, Weight
 from tgkg.nn.type_compatibility import TypeCompatibility
 
@@ -65,7 +65,7 @@ class TTemp(EmbeddingModel):
         return self.tails
 
     def query(self, subject: Tensor, relation: Tensor, step: Tensor) -> Query:
-        settings, head = self.settings, self.entities.index_select(0, subject)
+        settings, head = self.settings, self.entity_rows(self.entities, subject)
         timed = torch.cat([self.relations.index_select(0, relation), self.times.index_select(0, step)], dim=1)
         factors = [timed, self.static_relations.index_select(0, relation)] if settings.static else [timed]
         vector = head * sum(factors[1:], timed)
@@ -76,12 +76,14 @@ class TTemp(EmbeddingModel):
         if not settings.types:
             return Query(vector, penalty)
         return Query(
-            vector * self.head_types(subject, relation).unsqueeze(1), penalty, self.tail_types.gate(relation)
+            vector * self.head_types(subject, relation, self._sparse).unsqueeze(1),
+            penalty,
+            self.tail_types.gate(relation),
         )
 
     def entity_penalty(self, subject: Tensor, answer: Tensor) -> Tensor:
         """Tails only: the heads are among the query's factors."""
-        return of_rows(cubed, self.tails, answer).sum()
+        return self.of_entities(cubed, self.tails, answer).sum()
 
     def time_vectors(self) -> Sequence[Tensor]:
         return (self.times,)

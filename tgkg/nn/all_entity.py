@@ -1,6 +1,7 @@
 """Scores and cross-entropy of query vectors against a whole table of candidates."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,12 +15,30 @@ Gate = tuple[Tensor, Tensor]
 
 _EXCLUDED = -1e4  # a bias that takes a candidate out of the softmax
 _CELLS = {"cpu": 2**25, "cuda": 2**28}  # logits held at once
+_BLOCK = 4096  # candidates
+
+
+def in_candidate_blocks(score: Callable[[slice], Tensor], candidates: Tensor) -> Tensor:
+    """``score(block)`` for blocks of ``candidates``, side by side, so that a CPU's temporaries stay small."""
+    size = len(candidates)
+    if size <= 4 * _BLOCK or not candidates.is_cpu or torch.is_grad_enabled():
+        return score(slice(None))
+    first = score(slice(_BLOCK))
+    scores = first.new_empty(len(first), size)
+    for start in range(0, size, _BLOCK):
+        block = slice(start, start + _BLOCK)
+        scores[:, block] = score(block) if start else first
+    return scores
 
 
 def all_entity_scores(query: Tensor, candidates: Tensor, gate: Gate | None = None) -> Tensor:
     """The scores ``[queries, candidates]``: dot products, times the ``gate``."""
-    scores = linear(query, candidates)
-    return scores if gate is None else scores * (gate[0] @ gate[1].T).sigmoid_()
+
+    def score(block: slice) -> Tensor:
+        scores = linear(query, candidates[block])
+        return scores if gate is None else scores * linear(gate[0], gate[1][block]).sigmoid_()
+
+    return in_candidate_blocks(score, candidates)
 
 
 class _CrossEntropy(torch.autograd.Function):

@@ -27,10 +27,10 @@ class TypeCompatibility(torch.nn.Module):
         torch.nn.init.xavier_normal_(self.entity_types)
         torch.nn.init.xavier_normal_(self.relation_types)
 
-    def forward(self, entity: Tensor, relation: Tensor) -> Tensor:
-        """The fit, from 0 to 1, of each entity to its relation."""
-        products = F.embedding(entity, self.entity_types) * F.embedding(relation, self.relation_types)
-        return products.sum(-1).sigmoid()
+    def forward(self, entity: Tensor, relation: Tensor, sparse: bool = False) -> Tensor:
+        """The fit, from 0 to 1, of each entity to its relation. The entities' gradient may be ``sparse``."""
+        types = F.embedding(entity, self.entity_types, sparse=sparse)
+        return (types * F.embedding(relation, self.relation_types)).sum(-1).sigmoid()
 
     def gate(self, relation: Tensor) -> tuple[Tensor, Tensor]:
         """The fit of all entities to each relation, as a gate for :func:`~tgkg.nn.all_entity_loss`."""

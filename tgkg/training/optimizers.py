@@ -38,7 +38,9 @@ class CapturableAdagrad(torch.optim.Optimizer):
         self.update(weights, gradients, sums, group["lr"], group["weight_decay"])
 
 
-def make_optimizer(parameters: list[Tensor], settings: Settings, compiled: bool) -> torch.optim.Optimizer:
+def make_optimizer(
+    parameters: list[Tensor], settings: Settings, compiled: bool, sparse: bool
+) -> torch.optim.Optimizer:
     """The optimiser that ``settings`` name. Its rate is a tensor on the parameters' device."""
     on_gpu, decay = parameters[0].is_cuda, settings.weight_decay
     lr = torch.tensor(settings.lr, device=parameters[0].device)
@@ -46,7 +48,7 @@ def make_optimizer(parameters: list[Tensor], settings: Settings, compiled: bool)
         kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
         return kind(parameters, lr, weight_decay=decay, fused=True, capturable=on_gpu)
     if not on_gpu:
-        return torch.optim.Adagrad(parameters, lr, weight_decay=decay, fused=True)
+        return torch.optim.Adagrad(parameters, lr, weight_decay=decay, fused=not sparse)
     optimizer = CapturableAdagrad(parameters, lr, decay)
     if compiled:
         optimizer.update = torch.compile(_adagrad, dynamic=False)

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from tgkg.data.history import Batch, History
 from tgkg.models.base import Model
+from tgkg.models.settings import Settings
 from tgkg.training import hardware, processes
 from tgkg.training.optimizers import make_optimizer
 
@@ -24,16 +25,23 @@ def _should_compile(model: Model, history: History, steps_per_epoch: int) -> boo
     return settings.tuned and wanted and hardware.can_compile(history.device)
 
 
+def _takes_sparse_gradients(settings: Settings, device: torch.device) -> bool:
+    """Plain Adagrad leaves a row without a gradient as it is. A GPU gains more from capturing the step."""
+    plain = settings.optimizer == "adagrad" and not (settings.weight_decay or settings.clip)
+    return plain and settings.tuned and device.type == "cpu" and processes.count() == 1
+
+
 class Step:
     """Updates a model on one batch a call, by the fastest path that its settings and the machine allow."""
 
     def __init__(self, model: Model, history: History, steps_per_epoch: int) -> None:
         self.model, self.history = model, history
-        self.compiled = _should_compile(model, history, steps_per_epoch)
+        self.sparse = _takes_sparse_gradients(model.settings, history.device) and model.use_sparse_gradients()
+        self.compiled = not self.sparse and _should_compile(model, history, steps_per_epoch)
         if self.compiled:
             model.compile_parts(history.device)
         self.weights: list[Tensor] = [weight for weight in model.parameters() if weight.requires_grad]
-        self.optimizer = make_optimizer(self.weights, model.settings, self.compiled)
+        self.optimizer = make_optimizer(self.weights, model.settings, self.compiled, self.sparse)
         tuned, on_gpu = model.settings.tuned, history.device.type == "cuda"
         self.bfloat16 = (
             tuned and hardware.has_bfloat16(history.device) and (on_gpu or not model.varying_sizes)
@@ -91,5 +99,6 @@ class Step:
         loss = self._backward(batch) if processes.count() == 1 else self._shared_backward(batch)
         if self.model.settings.clip:
             torch.nn.utils.clip_grad_norm_(self.weights, self.model.settings.clip)
-        self.optimizer.step()
+        with torch.sparse.check_sparse_tensor_invariants(False):  # torch warns if this is left unsaid
+            self.optimizer.step()
         return loss

@@ -23,7 +23,7 @@ from tgkg.models.evolving.windows import (
     aligned,
 )
 from tgkg.models.evolving.words import InitialEntities, word_links
-from tgkg.models.sampling import MOST_ENTITIES, announce_sampling, draws_for, sample_entities
+from tgkg.models.sampling import announce_sampling, draws_for, sample_entities
 from tgkg.nn import PeriodicCorrespondence
 
 _MOST_ON_A_CPU = 4096  # entities that a tuned run evolves in full
@@ -36,12 +36,8 @@ class PeriodicChoice(NamedTuple):
     weights: list[float]
 
 
-def _memo(history: History) -> dict[str, Any]:
-    return {}
-
-
-def _most_entities(settings: EvolvingSettings, device: torch.device) -> int:
-    return _MOST_ON_A_CPU if settings.tuned and device.type == "cpu" else MOST_ENTITIES
+def _most_entities(settings: EvolvingSettings, device: torch.device) -> int | None:
+    return _MOST_ON_A_CPU if settings.tuned and device.type == "cpu" else None
 
 
 def _pad_rows(x: Tensor, rows: int) -> Tensor:
@@ -99,7 +95,6 @@ class EvolvingModel(Model):
         self.cell = Cell(settings, num_relations, self.entity_update, self.convolves_messages)
         self.pcu = PeriodicCorrespondence(settings.similar_states, settings.similarity)
         self.heads = Heads(settings, num_entities, num_relations, span if self.decodes_time else None)
-        self._training_spell = object()
 
     @classmethod
     def build(cls, settings: EvolvingSettings, history: History) -> Self:
@@ -163,28 +158,18 @@ class EvolvingModel(Model):
     def _elapsed(self, time: Tensor) -> Tensor:
         return (time - self.origin) / self.unit
 
-    def train(self, mode: bool = True) -> Self:
-        """Sets the mode. A captured step changes weights unseen, so any training outdates kept states."""
-        if mode or self.training:
-            self._training_spell = object()
-        return super().train(mode)
-
     def states(self, time: int, history: History) -> tuple[Tensor, Tensor]:
         """The entity and relation states from which step ``time`` is forecast.
 
         The last result is kept while the model predicts, so further queries on that window only decode.
         """
         windows = self._windows(history)
-        predicts = not (
-            self.training or torch.is_grad_enabled() or torch.is_autocast_enabled(history.device.type)
-        )
-        memo = history.index(_memo) if predicts else {}
-        versions = [(weight.data_ptr(), weight._version) for weight in self.parameters()]
-        key = self._training_spell, versions, repr(self.settings), windows.position(time)
-        if memo.get("key") != key:
+
+        def evolved() -> tuple[Tensor, Tensor]:
             entities, relations = self.evolve(windows.before(time))
-            memo.update(key=key, states=(entities[-1], relations[-1]))
-        return memo["states"]
+            return entities[-1], relations[-1]
+
+        return self._kept(evolved, history, windows.position(time))
 
     def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
         """The log-probabilities ``[queries, entities]`` of queries that share their time."""
