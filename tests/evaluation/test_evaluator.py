@@ -150,7 +150,7 @@ def test_scores_of_the_wrong_shape_are_refused():
 
 def test_chunks_bound_memory_and_keep_a_forecast_to_one_time():
     time = np.repeat([3, 7], [100, 5])
-    parts = list(chunks(time, 2**20, "forecast", torch.device("cpu")))
+    parts = list(chunks(time, 2**23, "forecast", torch.device("cpu")))
     assert np.concatenate([np.arange(105)[part] for part in parts]).tolist() == list(range(105))
     assert all(len(set(time[part])) == 1 and len(time[part]) <= 32 for part in parts)
 

@@ -222,7 +222,7 @@ def test_removing_the_top_path_costs_more_than_removing_random_facts():
     assert of_path.mean() > 2 * abs(of_random.mean())
 
 
-def test_the_compiled_hop_is_traced_twice_whatever_the_sizes(monkeypatch):
+def test_the_compiled_hop_equals_the_plain_one_and_is_traced_twice(monkeypatch):
     graphs, real = [], torch.compile
 
     def counting(function, dynamic, options):
@@ -231,9 +231,12 @@ def test_the_compiled_hop_is_traced_twice_whatever_the_sizes(monkeypatch):
     monkeypatch.setattr(torch, "compile", counting)
     torch.compiler.reset()
     plain, compiled = build(dropout=0.0).train(), build(dropout=0.0).train()
-    compiled.compile_parts(torch.device("cuda"))
+    compiled.compile_parts(HISTORY.device)
     unreached = HISTORY.points.take(HISTORY.time == 0)
     shuffled = HISTORY.points.shuffled()
     for batch in [unreached.take(slice(8)), *(shuffled.take(slice(size)) for size in (8, 1, 2, 100))]:
-        assert_close(compiled.loss(batch, HISTORY), plain.loss(batch, HISTORY))
+        losses = compiled.loss(batch, HISTORY), plain.loss(batch, HISTORY)
+        assert_close(*losses)
+        sum(losses).backward()
+    assert_close(*([weight.grad for weight in model.parameters()] for model in (compiled, plain)))
     assert len(graphs) == 2

@@ -70,6 +70,14 @@ def test_scores_ignore_future_and_held_out_facts(name, task):
 
 
 @every_case
+def test_scoring_in_blocks_of_candidates_changes_nothing(name, task, monkeypatch):
+    run = shared_run(name, task)
+    whole = scores_of(run, run.data, 18)
+    monkeypatch.setattr("tgkg.nn.all_entity._BLOCK", 7)
+    torch.testing.assert_close(scores_of(run, run.data, 18), whole)
+
+
+@every_case
 def test_a_score_does_not_depend_on_its_batch(name, task):
     run = shared_run(name, task)
     torch.testing.assert_close(

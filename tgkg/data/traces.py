@@ -41,11 +41,11 @@ class Decay:
 
 
 def _carry_forward(sums: Tensor, kept: Tensor) -> Tensor:
-    """Does ``sums[:, i] += kept[:, i] * sums[:, i - 1]`` for each ``i`` in turn, by joining pairs of columns."""
-    if sums.size(1) > 1:
-        joined = sums[:, 1::2].addcmul(kept[:, 1::2], sums[:, :-1:2])
-        sums[:, 1::2] = _carry_forward(joined, kept[:, 1::2] * kept[:, :-1:2])
-        sums[:, 2::2].addcmul_(kept[:, 2::2], sums[:, 1:-1:2])
+    """Does ``sums[i] += kept[i] * sums[i - 1]`` for each ``i`` in turn, by joining pairs of entries."""
+    if len(sums) > 1:
+        joined = sums[1::2].addcmul(kept[1::2], sums[:-1:2])
+        sums[1::2] = _carry_forward(joined, kept[1::2] * kept[:-1:2])
+        sums[2::2].addcmul_(kept[2::2], sums[1:-1:2])
     return sums
 
 
@@ -56,8 +56,12 @@ class _RunningSums:
         self.index, self.decay = TimeIndex(slot, time), decay
         self.time, counts = time.index_select(0, self.index.order), torch.bincount(slot)
         self.first = counts.cumsum(0) - counts
-        kept = (decay.rates.unsqueeze(1) * self.time.diff(prepend=self.time[:1])).clamp_(-60, 0).exp_()
-        self.sums = _carry_forward(torch.ones_like(kept), kept.index_fill_(1, self.first, 0)).T.contiguous()
+        # Rounding depends on a slot's place among the others. In float64 it leaves no mark on the result.
+        gaps, columns = self.time.diff(prepend=self.time[:1]).double(), []
+        for rate in decay.rates:
+            kept = (gaps * rate).clamp_(-60, 0).exp_().index_fill_(0, self.first, 0)
+            columns.append(_carry_forward(torch.ones_like(kept), kept).float())
+        self.sums = torch.stack(columns, dim=1)
 
     def before(self, slot: Tensor, time: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The sums over events before ``time``, the number of those events, and the gap to the last."""

@@ -44,7 +44,7 @@ def distinct_queries(
     )
 
 
-def _memo(history: History, kind: type) -> dict[str, Any]:
+def _memo(history: History, model: str) -> dict[str, Any]:
     return {}
 
 
@@ -95,7 +95,7 @@ class Model(torch.nn.Module):
         """``compute()``. While the model predicts, it is reused until the weights or the ``key`` change."""
         if self.training or torch.is_grad_enabled() or torch.is_autocast_enabled(history.device.type):
             return compute()
-        memo = history.index(_memo, type(self))
+        memo = history.index(_memo, type(self).__name__)
         versions = [(weight.data_ptr(), weight._version) for weight in self.parameters()]
         state = self._training_spell, versions, repr(self.settings), key
         if memo.get("state") != state:
@@ -128,6 +128,10 @@ class Model(torch.nn.Module):
         """The mean loss of a batch: by default, cross-entropy over all entities."""
         logits = self.score(batch.subject, batch.relation, batch.time, history)
         return torch.nn.functional.cross_entropy(logits.float(), batch.object)
+
+    def epoch_work(self, history: History) -> float:
+        """An epoch's cost, from which a CPU decides whether to compile: by default, queries × weights."""
+        return len(history) * sum(weight.numel() for weight in self.parameters())
 
     def compile_parts(self, device: torch.device) -> None:
         """Applies :func:`torch.compile` where it pays. The trainer calls this for long runs only."""

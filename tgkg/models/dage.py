@@ -18,10 +18,14 @@ from tgkg.models.dage_paths import PathSearch
 from tgkg.models.dage_settings import DAGESettings
 from tgkg.nn.decay_attention_conv import DecayAttentionConv
 from tgkg.nn.lookup import look_up
+from tgkg.nn.products import linear
 from tgkg.transforms.expansion import Expansion, Hop, shrinking_windows
 
 AGES = [*range(512), *(512 * 2 ** (step / 16) for step in range(512))]
 """An age is rounded up to one of these: a whole number of units at first, and later a step of 4.4%."""
+
+_WORK_PER_ENTRY = 1500  # one entry of an edge's message takes a CPU as long as so many weights take a query
+_EDGES_IN_CACHE = 100_000  # a CPU scores fastest in pieces of this size
 
 
 def _age_bounds(history: History) -> Tensor:
@@ -52,8 +56,10 @@ def _advance(
     loop_targets = edge_index[1].narrow(0, edge_index.size(1) - size[0], size[0])
     before = state.new_zeros(size[1], state.size(1)).index_copy_(0, loop_targets, state)
     incoming = F.dropout(incoming, dropout, conv.training)
-    inputs = [part.to(state.dtype) for part in F.linear(incoming, cell.weight_ih, cell.bias_ih).chunk(3, 1)]
-    hidden = [part.to(state.dtype) for part in F.linear(before, cell.weight_hh, cell.bias_hh).chunk(3, 1)]
+    inputs, hidden = (
+        [part.to(state.dtype) for part in linear(*operands, varying=True).chunk(3, 1)]
+        for operands in ((incoming, cell.weight_ih, cell.bias_ih), (before, cell.weight_hh, cell.bias_hh))
+    )
     reset, keep = (inputs[0] + hidden[0]).sigmoid_(), (inputs[1] + hidden[1]).sigmoid_()
     candidate = inputs[2].addcmul(reset, hidden[2]).tanh_()
     return candidate.addcmul(keep, before - candidate), weights.detach().squeeze(1)
@@ -140,9 +146,13 @@ class DAGE(Model):
             windows = choose_windows(history, settings.query_edges, first, *shape, settings.batch_edges)
         return cls(settings, history.num_entities, history.num_relations, windows)
 
+    def epoch_work(self, history: History) -> float:
+        edges = history.index(training_edges, self.windows, self.settings.batch_edges)
+        return float(edges.sum()) * self.settings.dim * _WORK_PER_ENTRY
+
     def compile_parts(self, device: torch.device) -> None:
-        """Fuses each hop's gathers, messages and sums on a GPU. A CPU's compiled sums are not repeatable."""
-        if device.type == "cuda":
+        """Fuses each hop's gathers, messages and gates. On a CPU a compiled softmax is not repeatable."""
+        if device.type == "cuda" or not self.settings.softmax:
             self._training_advance = _compiled_advance()
 
     def _walk(
@@ -167,7 +177,7 @@ class DAGE(Model):
     def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
         """The logits ``[queries, entities]``, which are 0 where no path leads. Times may differ."""
         subject, relation, time, place = distinct_queries(subject, relation, time, history)
-        most = self.settings.batch_edges
+        most = min(self.settings.batch_edges, _EDGES_IN_CACHE) if time.is_cpu else self.settings.batch_edges
         edges = history.index(Expansion).count(subject, time, self.windows, most)
         logits = self.readout.weight.new_zeros(len(subject), history.num_entities)
         for start, stop in itertools.pairwise([0, *pack((edges.cpu().numpy(), most))]):

@@ -11,7 +11,8 @@ from torch_geometric.typing import OptTensor, Size
 from torch_geometric.utils import degree, softmax
 
 from tgkg.nn.age_encoder import AgeEncoder, sinusoids
-from tgkg.nn.lookup import look_up
+from tgkg.nn.lookup import add_rows_uncompiled, look_up
+from tgkg.nn.products import VaryingLinear
 
 _SINUSOIDS = 16
 _MESSAGE_GATE_OFFSET = 2.0  # at first, a message is mostly itself and little of its age features
@@ -80,8 +81,8 @@ class DecayAttentionConv(MessagePassing):
 
         self.relation = Parameter(torch.empty(num_relations + 1, width))
         self.lin_in = None if sources == width else Linear(sources, width, bias=False)
-        self.lin_source = Linear(width, sum(self.widths[:3]), bias=False)
-        self.lin_query = Linear(width, sum(self.widths[:3]), bias=False)
+        self.lin_source = VaryingLinear(width, sum(self.widths[:3]), bias=False)
+        self.lin_query = VaryingLinear(width, sum(self.widths[:3]), bias=False)
         self.lin_relation = Linear(width, sum(self.widths))
         self.attention = Parameter(torch.empty(hidden))
         self.age_encoder = AgeEncoder(width) if enhance else None
@@ -93,7 +94,7 @@ class DecayAttentionConv(MessagePassing):
             self.message_weight = Parameter(torch.empty(width, hidden))
             self.message_gate = Parameter(torch.empty(hidden))
         self.decay_gate = Parameter(torch.empty(3)) if decay else None
-        self.lin_out = Linear(width, width, bias=False)
+        self.lin_out = VaryingLinear(width, width, bias=False)
         self.lin_root = Linear(targets, width, bias=False) if root_weight else None
         self.bias = Parameter(torch.empty(width)) if bias else None
         self.reset_parameters()
@@ -150,18 +151,19 @@ class DecayAttentionConv(MessagePassing):
             age_gate = look_up(self.lin_features(features), row) if self.enhance else None
 
         source_index, target_index = edge_index if self.flow == "source_to_target" else edge_index.flip(0)
-        edge_logit = logit.index_select(0, source_index) + edge_logit
+
+        def at_source(table: Tensor) -> Tensor:
+            return look_up(table, source_index, small=False)
+
+        edge_logit = at_source(logit) + edge_logit
         alpha = self._weights(edge_logit, look_up(ages, row), target_index, size[1])
-        # propagate_type: (x: Tensor, update: Tensor, forget: Tensor, edge_update: Tensor,
-        #                  edge_forget: Tensor, candidate: Tensor, age_features: OptTensor,
-        #                  age_gate: OptTensor, alpha: Tensor)
+        # propagate_type: (sent: Tensor, update: Tensor, forget: Tensor, candidate: Tensor,
+        #                  age_features: OptTensor, age_gate: OptTensor, alpha: Tensor)
         out = self.propagate(
             edge_index,
-            x=state,
-            update=update,
-            forget=forget,
-            edge_update=edge_update,
-            edge_forget=edge_forget,
+            sent=at_source(state),
+            update=edge_update.add_(at_source(update)).sigmoid_(),
+            forget=edge_forget.add_(at_source(forget)).sigmoid_(),
             candidate=candidate,
             age_features=age_features,
             age_gate=age_gate,
@@ -204,24 +206,28 @@ class DecayAttentionConv(MessagePassing):
 
     def message(
         self,
-        x_j: Tensor,
-        update_j: Tensor,
-        forget_j: Tensor,
-        edge_update: Tensor,
-        edge_forget: Tensor,
+        sent: Tensor,
+        update: Tensor,
+        forget: Tensor,
         candidate: Tensor,
         age_features: OptTensor,
         age_gate: OptTensor,
         alpha: Tensor,
     ) -> Tensor:
         """The weighted message of each edge."""
-        candidate = candidate.addcmul((forget_j + edge_forget).sigmoid_(), x_j).tanh_()
-        message = x_j.addcmul((update_j + edge_update).sigmoid_(), candidate - x_j)
+        candidate = candidate.addcmul(forget, sent).tanh_()
+        message = sent.addcmul(update, candidate - sent)
         if age_features is None:
             return alpha * message
         hidden = F.leaky_relu(message @ self.message_weight + age_gate)
         gate = ((hidden * self.message_gate).sum(1, keepdim=True) + _MESSAGE_GATE_OFFSET).sigmoid()
         return (alpha * gate * message).addcmul_(alpha * (1 - gate), age_features)
+
+    def aggregate(self, inputs: Tensor, index: Tensor, dim_size: int) -> Tensor:
+        """Combines each target's messages."""
+        if self.aggr in ("sum", "add") and inputs.is_cpu and torch.compiler.is_compiling():
+            return add_rows_uncompiled(inputs, index, dim_size)
+        return self.aggr_module(inputs, index, dim_size=dim_size, dim=0)
 
     def __repr__(self) -> str:
         channels = f"{self.in_channels}, {self.out_channels}"

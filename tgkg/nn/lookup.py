@@ -1,21 +1,52 @@
-"""Reading many rows from a small table."""
+"""Reading many rows from a small table, and adding them into one, in forms that compile well."""
+
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from tgkg.data.index import add_rows
+
 _COPIES = 16
 
 
-def look_up(table: Tensor, index: Tensor | None) -> Tensor:
+@torch.library.custom_op("tgkg::add_rows", mutates_args=())
+def add_rows_uncompiled(values: Tensor, index: Tensor, size: int) -> Tensor:
+    """:func:`add_rows`, hidden from the compiler, whose sums on a CPU are slow and not repeatable."""
+    return add_rows(values, index, size)
+
+
+add_rows_uncompiled.register_fake(add_rows)
+add_rows_uncompiled.register_autograd(
+    lambda ctx, slope: (slope.index_select(0, *ctx.saved_tensors), None, None),
+    setup_context=lambda ctx, inputs, output: ctx.save_for_backward(inputs[1]),
+)
+
+
+class _Rows(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, index: Tensor) -> Tensor:
+        ctx.save_for_backward(index)
+        ctx.size = table.size(0)
+        return table.index_select(0, index)
+
+    @staticmethod
+    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor, None]:
+        return add_rows_uncompiled(slope, *ctx.saved_tensors, ctx.size), None
+
+
+def look_up(table: Tensor, index: Tensor | None, small: bool = True) -> Tensor:
     """The rows ``table[index]``, or the table itself without an index.
 
-    The backward pass adds into a few rows from many threads, and a GPU runs additions to one address in
-    turn. So compiled code deals the readers out over several views of the table, whose gradients are
-    summed afterwards.
+    For a ``small`` table the backward pass adds into a few rows from many threads, and a GPU runs additions
+    to one address in turn. So compiled code deals the readers out over several views of the table, whose
+    gradients are summed afterwards.
     """
     if index is None:
         return table
-    if not torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() and table.is_cpu:
+        return _Rows.apply(table, index)
+    if not (torch.compiler.is_compiling() and small):
         return table.index_select(0, index)
     copy = torch.arange(index.size(0), device=index.device) % _COPIES
     return table.expand(_COPIES, *table.shape)[copy, index]

@@ -27,7 +27,7 @@ def with_spare_rows(x: Tensor) -> Tensor:
 
 
 def reshaped(x: Tensor, *shape: int) -> Tensor:
-    """A view of a temporary ``x`` that autograd takes for a new tensor, so that changing it in place is cheap."""
+    """A view of a temporary ``x`` that autograd takes for a new tensor: cheap to change in place."""
     return torch.ops.aten._unsafe_view(x.contiguous(), shape)
 
 

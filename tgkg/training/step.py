@@ -19,8 +19,7 @@ def _should_compile(model: Model, history: History, steps_per_epoch: int) -> boo
     if history.device.type == "cuda":
         long_run = steps_per_epoch * settings.epochs >= _GPU_STEPS_TO_COMPILE
     else:
-        weights = sum(weight.numel() for weight in model.parameters())
-        long_run = len(history) * settings.epochs * weights >= _CPU_WORK_TO_COMPILE
+        long_run = model.epoch_work(history) * settings.epochs >= _CPU_WORK_TO_COMPILE
     wanted = {"auto": long_run, "always": True, "never": False}[settings.compile]
     return settings.tuned and wanted and hardware.can_compile(history.device)
 
