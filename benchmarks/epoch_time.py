@@ -84,9 +84,8 @@ def measure(
                 network.batches(history),
                 torch.bfloat16 if trainer.step.bfloat16 else torch.float32,
             )
-            sample = [
-                batches[number] for number in torch.randperm(len(batches))[: 8 if kind.varying_sizes else 1]
-            ]
+            alike = len({len(batch.time) for batch in batches}) == 1
+            sample = [batches[number] for number in torch.randperm(len(batches))[: 1 if alike else 8]]
             products, traffic = (len(batches) * part for part in step_floor(network, sample, history, dtype))
             row |= {
                 "products s": products,

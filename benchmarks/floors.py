@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tgkg.data import Batch, History
 from tgkg.models import Model
+from tgkg.nn.products import linear
 
 _LARGE = 2**27  # multiply-adds from which a product is timed at its own shape
 
@@ -25,15 +26,27 @@ class _Products(TorchDispatchMode):
         if func.overloadpacket in (torch.ops.aten.mm, torch.ops.aten.addmm, torch.ops.aten.bmm):
             left, right = args[-2:]
             self.shapes[left.numel() // max(left.size(-1), 1), left.size(-1), right.size(-1)] += 1
+        elif func.overloadpacket in (torch.ops.aten.convolution, torch.ops.aten.convolution_backward):
+            backward = func.overloadpacket is torch.ops.aten.convolution_backward
+            image, weight = args[backward : backward + 2]  # tgkg.nn.products.linear's
+            self.shapes[image.size(-1), weight.size(1), weight.size(0)] += (
+                sum(args[-1][:2]) if backward else 1
+            )
         return func(*args, **(kwargs or {}))
 
 
 @functools.cache
 def _product_seconds(shape: tuple[int, int, int], dtype: torch.dtype, device: torch.device) -> float:
     rows, inner, columns = shape
-    left, right = (torch.randn(size, device=device).to(dtype) for size in ((rows, inner), (inner, columns)))
-    out, calls = left @ right, 20 if device.type == "cuda" else 1
-    return seconds(lambda: [torch.mm(left, right, out=out) for _ in range(calls)], device, repeats=3) / calls
+    left, right = (torch.randn(size, inner, device=device).to(dtype) for size in (rows, columns))
+    calls, out = 20 if device.type == "cuda" else 1, left @ right.T
+    ways = (
+        functools.partial(linear, left, right),
+        functools.partial(torch.mm, left, right.T.contiguous(), out=out),
+    )
+    return (
+        min(seconds(lambda way=way: [way().shape for _ in range(calls)], device, 3) for way in ways) / calls
+    )
 
 
 def step_floor(
@@ -43,6 +56,7 @@ def step_floor(
     device = history.device
     with torch.compiler.set_stance("force_eager"), _Products() as products:
         for batch in batches:
+            model.zero_grad()
             model.train().loss(batch, history).backward()
     per_operation = _product_seconds((2048,) * 3, dtype, device) / 2048**3
     arithmetic = 0.0
@@ -57,4 +71,6 @@ def step_floor(
     target = torch.empty_like(source)
     per_byte = seconds(lambda: target.copy_(source), device, repeats=5) / (2 * source.nbytes)
     passes = 5 if model.settings.optimizer == "adagrad" else 7  # weight and moments both ways, gradient once
-    return arithmetic / len(batches), passes * per_byte * sum(weight.nbytes for weight in model.parameters())
+    gradients = [weight.grad for weight in model.parameters() if weight.grad is not None]
+    updated = sum((part.coalesce().values() if part.is_sparse else part).nbytes for part in gradients)
+    return arithmetic / len(batches), passes * per_byte * updated

@@ -4,6 +4,7 @@ Each is timed on generated data, and again with ten times the facts, the entitie
 """
 
 import argparse
+import copy
 import subprocess
 import sys
 import tempfile
@@ -48,6 +49,7 @@ def _library_jobs(folder: Path, facts: int, entities: int, snapshots: int) -> di
     run.predict(*queries.iloc[0])
     return {
         "read": partial(tgkg.read_table, folder / "events.csv"),
+        "copy of the facts": lambda: copy.deepcopy(data.facts),
         "describe": lambda: tgkg.describe(replace(data)),
         "history": partial(History.of, data),
         "snapshots": lambda: list(graph.snapshots()),
@@ -64,7 +66,7 @@ def _library_jobs(folder: Path, facts: int, entities: int, snapshots: int) -> di
 
 
 def growth(facts: int = 30_000, entities: int = 2_000, snapshots: int = 200) -> list[Row]:
-    """Seconds of each operation at four sizes."""
+    """Seconds of each operation at four sizes. A plain copy shows what outgrowing the cache costs."""
     sizes = {
         f"{facts}x{entities}x{snapshots} s": (facts, entities, snapshots),
         "10x facts s": (10 * facts, entities, snapshots),
@@ -79,6 +81,9 @@ def growth(facts: int = 30_000, entities: int = 2_000, snapshots: int = 200) -> 
                 rows.setdefault(name, {"operation": name})[label] = (
                     first if first > 0.5 else seconds(job, repeats=3)
                 )
+                if name.startswith("TWD"):  # its result grows faster than the facts, as paths multiply
+                    millions = job().num_edges / 1e6
+                    rows.setdefault("edges", {"operation": "  its edges, in millions"})[label] = millions
     return list(rows.values())
 
 
