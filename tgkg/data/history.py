@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import Facts
-from tgkg.data.index import distinct
+from tgkg.data.index import distinct, inverted
 
 Index = TypeVar("Index")
 
@@ -86,15 +86,16 @@ class History:
             return torch.from_numpy(np.concatenate([forward, inverse])).to(device)
 
         subject, time = both(facts.subject, facts.object), both(facts.time, facts.time)
-        order = (distinct(time)[1] * self.num_entities + subject).argsort(stable=True)
-        row = np.arange(len(facts)) if facts.row is None else facts.row
-        self.subject, self.time = subject[order], time[order]
-        self.relation = both(facts.relation, facts.relation + num_relations)[order]
-        self.object = both(facts.object, facts.subject)[order]
-        self.end = None if facts.end is None else both(facts.end, facts.end)[order]
-        self.row = both(row, row)[order]
-        position = torch.empty_like(order).scatter_(0, order, torch.arange(len(order), device=device))
-        self.twin = position.roll(len(facts))[order]
+        order = distinct(time)[1].mul_(self.num_entities).add_(subject).argsort(stable=True)
+        row, ordered = (
+            np.arange(len(facts)) if facts.row is None else facts.row,
+            partial(torch.take, index=order),
+        )
+        self.subject, self.time = ordered(subject), ordered(time)
+        self.relation = ordered(both(facts.relation, facts.relation + num_relations))
+        self.end = None if facts.end is None else ordered(both(facts.end, facts.end))
+        self.row, self.twin = ordered(both(row, row)), ordered(inverted(order).roll(len(facts)))
+        self.object = self.subject.index_select(0, self.twin)
 
     @classmethod
     def of(cls, data: TemporalDataset, *splits: str, device: torch.device | str = "cpu") -> "History":

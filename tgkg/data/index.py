@@ -17,6 +17,11 @@ def distinct(values: Tensor) -> tuple[Tensor, Tensor]:
     return found + low, place.index_select(0, offset)
 
 
+def inverted(order: Tensor) -> Tensor:
+    """The place of each number in a permutation."""
+    return torch.empty_like(order).scatter_(0, order, torch.arange(len(order), device=order.device))
+
+
 def spans(start: Tensor, stop: Tensor) -> tuple[Tensor, Tensor]:
     """Lists the ranges ``[start, stop)``: for each element, its range's number and the element."""
     counts = stop - start
@@ -60,9 +65,8 @@ def rank_within(group: Tensor, priority: Tensor) -> Tensor:
     """
     levels = (priority * 4096).round_().clamp_(max=2**20 - 1).long()
     order = (group * 2**20 - levels).argsort(stable=True)
-    position = torch.arange(len(group), device=group.device)
     counts = torch.bincount(group)
-    return torch.empty_like(order).scatter_(0, order, position) - (counts.cumsum(0) - counts)[group]
+    return inverted(order).sub_((counts.cumsum(0) - counts).index_select(0, group))
 
 
 def add_rows(values: Tensor, index: Tensor, size: int) -> Tensor:

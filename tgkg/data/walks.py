@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from tgkg.data.history import History
-from tgkg.data.index import TimeIndex, add_rows, spans
+from tgkg.data.index import TimeIndex, add_rows, inverted, spans
 from tgkg.data.traces import Decay
 
 
@@ -25,9 +25,7 @@ class Walks:
         self.object, self.start, self.end = (
             column.index_select(0, order) for column in (history.object, *history.bounds)
         )
-        self.position = torch.empty_like(order).scatter_(
-            0, order, torch.arange(len(order), device=order.device)
-        )
+        self.position = inverted(order)
 
     def step(self, entity: Tensor, time: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """Each step's walker, destination and chance in each walk, with ``hidden`` entries left out."""

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -181,7 +182,8 @@ class DelimitedTable(Table):
         usual = max(widths.most_common(1)[0][0], max(positions) + 1)
         surplus = list(range(width, usual))  # what a separator at the end of each line leaves
         table, uneven = self._read_even_rows([*positions, *surplus], start, usual)
-        columns = [Column.of(column) for column in table.columns]
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            columns = list(pool.map(Column.of, table.columns))
         del table
         pa.default_memory_pool().release_unused()
         odd_cells: list[list[str]] = [[] for _ in positions]

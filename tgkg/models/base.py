@@ -70,8 +70,8 @@ class Model(torch.nn.Module):
     """Whether on a GPU all batches have one size and :meth:`loss` never waits for the device, so that a
     step can be captured as a CUDA graph."""
     varying_sizes: bool = False
-    """Whether its products change size at every step. A CPU then stays in float32, as it would spend more
-    on building a bfloat16 kernel for each size than the kernel saves."""
+    """Whether its products change size at every step. A CPU then stays in float32, as building a bfloat16
+    kernel for each size costs about what the kernel saves."""
     settings: Any
 
     def __init__(self, settings: Settings, num_entities: int, num_relations: int, **sizes: Any) -> None:

@@ -67,7 +67,7 @@ class Settings:
         clip: The largest norm of the gradient, or 0 for any.
         validate_every: Epochs between validations.
         patience: Validations without a gain before training stops, or 0 to never stop early.
-        tuned: Whether to use bfloat16 products and to compile and capture steps where that pays.
+        tuned: Whether to use bfloat16 products, compiling, capturing and other savings where they pay.
         compile: When a tuned run compiles. ``auto`` does so if the run is long enough to repay the warm-up.
     """
 

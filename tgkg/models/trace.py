@@ -117,13 +117,17 @@ class Trace(Model):
         self, subject: Tensor, relation: Tensor, time: Tensor, history: History, hidden: Tensor | None = None
     ) -> Tensor:
         """As :meth:`Model.score`. ``hidden`` names, for each query, an entry of the history to leave out."""
-        (ordered, order), parts = time.sort(stable=True), []
-        for rows in order.split(group_sizes(ordered, 512 if time.is_cpu else 4096, history.num_entities)):
+        if hidden is None:
+            subject, relation, time, place = distinct_queries(subject, relation, time, history)
+        else:
+            time, order = time.sort(stable=True)
+            subject, relation, hidden, place = subject[order], relation[order], hidden[order], order.argsort()
+        sizes, parts = group_sizes(time, 512 if time.is_cpu else 4096, history.num_entities), []
+        for rows in torch.arange(len(time), device=time.device).split(sizes):
             queries = subject[rows], relation[rows]
             inputs = self.features(history)(*queries, time[rows], None if hidden is None else hidden[rows])
             parts.append(self._logits(*queries, inputs, history)[: len(rows)])
-        logits = parts[0] if len(parts) == 1 else torch.cat(parts)
-        return logits if torch.equal(ordered, time) else logits.index_select(0, order.argsort())
+        return (parts[0] if len(parts) == 1 else torch.cat(parts)).index_select(0, place)
 
     def batches(self, history: History) -> Sequence[Batch]:
         return epoch_batches(history, self.settings.batch_size, self.settings.recency)

@@ -48,7 +48,7 @@ class Answerer:
             for number, question in enumerate(questions)
             if None in (question.subject, question.object) and question.at_one_step
         ]
-        rows = np.array(sorted(asked, key=lambda row: row[2] or 0), dtype=np.int64).reshape(-1, 4)
+        rows = np.array(sorted(asked, key=lambda row: (row[2], row[0])), dtype=np.int64).reshape(-1, 4)
         answers: dict[int, list[Answer]] = {}
         for chunk, probabilities in self._probabilities(rows[:, :3]):
             best = (part.tolist() for part in probabilities.topk(min(top, self.history.num_entities)))

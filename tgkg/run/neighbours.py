@@ -14,20 +14,21 @@ class Neighbours:
         subject, order = history.subject.sort(stable=True)
         self.first = np.searchsorted(subject.cpu().numpy(), np.arange(history.num_entities + 1))
         columns = (history.relation, history.object, *history.bounds)
-        self.relation, self.object, self.start, self.end = (column[order].cpu().numpy() for column in columns)
+        self.relation, self.object, self.start, self.end = (
+            column.index_select(0, order).cpu().numpy() for column in columns
+        )
         self.num_relations, self.forecasts = history.num_relations // 2, history.task == "forecast"
 
     def _of(self, subject: int) -> slice:
         return slice(self.first[subject], self.first[subject + 1])
 
-    def holds(self, subject: int, relation: int, answer: int, first: int | None, last: int | None) -> bool:
-        """Whether the fact is known at a step from ``first`` to ``last``, or ever if those are ``None``."""
+    def known(self, subject: int, relation: int, first: int | None, last: int | None) -> set[int]:
+        """The objects that are known at a step from ``first`` to ``last``, or ever if those are ``None``."""
         own = self._of(subject)
-        found = own.start + np.flatnonzero(self.object[own] == answer)
-        found = found[self.relation[found] == relation]
-        if len(found) and first is not None:
-            found = found[(self.end[found] >= first) & (self.start[found] <= last)]
-        return len(found) > 0
+        found = self.relation[own] == relation
+        if first is not None:
+            found &= (self.end[own] >= first) & (self.start[own] <= last)
+        return set(self.object[own][found].tolist())
 
     def relation_prior(self, subject: int, time: int | None) -> np.ndarray:
         """P(relation | subject), without inverses. A forecast counts only facts before ``time``."""

@@ -1,7 +1,7 @@
 """Predictions in the user's own names and dates."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 from typing import Any
 
@@ -94,7 +94,7 @@ class Predictor:
         return question._replace(time=self.next_step) if undated_forecast else question
 
     def _named(self, question: Question, answers: list[Answer], explain: bool) -> list[dict[str, Any]]:
-        label, holds = self.data.calendar.label, self._answerer.neighbours.holds
+        label, known = self.data.calendar.label, cache(self._answerer.neighbours.known)
         rows: list[dict[str, Any]] = []
         ranks_times = question.time is None and None not in question[:3]
         bounds = {"time": question.time, "end": question.end}
@@ -113,7 +113,7 @@ class Predictor:
                     "time": label(answer.time) if ranks_times else None,
                     **period,
                     "probability": answer.probability,
-                    "known": holds(answer.source, answer.relation, answer.target, first, last),
+                    "known": answer.target in known(answer.source, answer.relation, first, last),
                 }
             )
         for row, reasons in zip(rows, self._evidence(answers) if explain else [], strict=explain):
