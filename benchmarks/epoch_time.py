@@ -4,6 +4,7 @@ python benchmarks/epoch_time.py --model rpc --model dage --data ICEWS14s --json 
 """
 
 import argparse
+import contextlib
 import itertools
 import statistics
 import time
@@ -13,13 +14,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from common import Row, fresh_processes, peak_gib, report, seconds
+from common import Row, fresh_processes, peak_gib, report
 from floors import step_floor
 
 import tgkg
 from tgkg.cli.options import parse_changes
 from tgkg.data import Batch
 from tgkg.evaluation import Evaluator
+from tgkg.evaluation.evaluator import Score
+from tgkg.models import Model
 from tgkg.models.registry import choose_settings, model_class
 from tgkg.run.assessment import Assessor
 from tgkg.training import Trainer, hardware
@@ -35,6 +38,25 @@ def load(data: str, model: str, task: str | None) -> tgkg.TemporalDataset:
         facts, entities, snapshots = map(int, data.split("x"))
         return tgkg.datasets.generate(facts, entities, 20, snapshots, task or "forecast")
     return tgkg.load_dataset(data, task=task)
+
+
+def ranking_rate(evaluator: Evaluator, score: Score, budget: float) -> float:
+    """Test queries ranked a second, from the first on, for about ``budget`` seconds after a warm-up."""
+    sizes: list[int] = []
+
+    def counted(*query: torch.Tensor) -> torch.Tensor:
+        if sizes and time.perf_counter() > deadline:
+            raise TimeoutError
+        sizes.append(len(query[0]))
+        return score(*query)
+
+    for allowed in (0, budget):
+        sizes.clear()
+        deadline = (started := time.perf_counter()) + allowed
+        with contextlib.suppress(TimeoutError):
+            evaluator.rank(counted)
+        hardware.synchronize(evaluator.device)
+    return sum(sizes) / len(evaluator.queries.bounds) / (time.perf_counter() - started)
 
 
 def measure(
@@ -73,12 +95,15 @@ def measure(
             spent, share = timed[-1]
             whole = [entry["seconds"] for entry in trainer.log[1:]]
             row["epoch s"] = statistics.median(whole) if whole and share == 1 else spent / share
-            row |= {"extrapolated": share < 1, "compiled": trainer.step.compiled}
-        evaluator = Evaluator(dataset, device=device, most_queries=None if device.type == "cuda" else 2000)
+            row |= {
+                "extrapolated": share < 1,
+                "compiled": trainer.step.compiled and kind.compile_parts is not Model.compile_parts,
+            }
         with torch.compiler.set_stance("force_eager"):
-            rank = partial(evaluator.rank, assessor.scorer(network, "test"))
-            ranking = min(seconds(rank, device) for _ in range(2))
-        row |= {"ranked/s": round(len(evaluator.queries) / ranking), "peak GiB": peak_gib(device)}
+            rate = ranking_rate(
+                Evaluator(dataset, device=device), assessor.scorer(network, "test"), budget / 2
+            )
+        row |= {"ranked/s": round(rate), "peak GiB": peak_gib(device)}
         if trainer.step is not None:
             batches, dtype = (
                 network.batches(history),

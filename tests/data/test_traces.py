@@ -49,6 +49,17 @@ def test_distinct_equals_unique(values):
     torch.testing.assert_close(distinct(values), values.unique(return_inverse=True))
 
 
+@pytest.mark.parametrize("offsets", [[1, 4], range(10)])
+def test_a_range_of_keys_holds_the_wanted_ones_that_have_begun(offsets):
+    keys, times = torch.tensor([0, 1, 2, 4, 9, 11, 12, 13, 14]), torch.tensor([0, 0, 0, 7, 0, 0, 0, 0, 7])
+    traces = Traces(keys, times, times, Decay((2,), 1.0, False, torch.device("cpu")))
+    low = torch.tensor([0, 10])
+    owner, slot = traces.between(low, low + 10, torch.tensor([5, 8]), torch.tensor(offsets))
+    found = set(zip(owner.tolist(), keys[slot].tolist(), strict=True))
+    wanted = {(0, 1), (1, 11), (1, 14)}
+    assert found == (wanted if len(offsets) == 2 else wanted | {(0, 0), (0, 2), (0, 9), (1, 12), (1, 13)})
+
+
 def test_rank_within_groups_by_hand():
     places = rank_within(torch.tensor([0, 0, 0, 2, 2]), torch.tensor([1.0, 3.0, 1.0, 0.0, 0.5]))
     assert places.tolist() == [1, 0, 2, 1, 0]

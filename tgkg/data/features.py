@@ -193,7 +193,7 @@ class HistoryFeatures:
     def _answers(self, relation: Tensor, time: Tensor, group_of: Tensor, columns: _Columns) -> Cells:
         """The traces of (r, o), looked up once for each distinct relation and time."""
         traces, size = self.tables.traces["answer"], self.history.num_entities
-        group, slot = traces.between(relation * size, (relation + 1) * size, time)
+        group, slot = traces.between(relation * size, (relation + 1) * size, time, columns.chosen)
         entity = traces.keys[slot] % size
         kept = columns.among(entity)
         values = self.tables.broadly(traces.of_slots(slot[kept], time[group[kept]]))

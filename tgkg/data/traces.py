@@ -92,9 +92,19 @@ class Traces:
         self._earliest = self._past.time[self._past.first]
         self._future = _RunningSums(slot, -start, decay) if decay.two_sided else None
 
-    def between(self, low: Tensor, high: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
-        """The keys in each range ``[low, high)`` that count at its ``time``: its number, and the slot."""
-        owner, slot = spans(torch.searchsorted(self.keys, low), torch.searchsorted(self.keys, high))
+    def between(
+        self, low: Tensor, high: Tensor, time: Tensor, offsets: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The keys in each range ``[low, high)`` that count at its ``time``: its number, and the slot.
+
+        If only the keys at some ``offsets`` from ``low`` are wanted, others may be left out.
+        """
+        start, stop = torch.searchsorted(self.keys, low), torch.searchsorted(self.keys, high)
+        if offsets is not None and len(low) * len(offsets) < (stop - start).sum():
+            slot, is_key = self._find((low.unsqueeze(1) + offsets).flatten())
+            owner, slot = is_key.nonzero()[:, 0] // len(offsets), slot[is_key]
+        else:
+            owner, slot = spans(start, stop)
         if self._future is not None:
             return owner, slot
         begun = (self._earliest.index_select(0, slot) < time.index_select(0, owner)).nonzero()[:, 0]
@@ -111,5 +121,10 @@ class Traces:
 
     def of_keys(self, key: Tensor, time: Tensor) -> Tensor:
         """The traces of any keys: zeros for one that no fact has."""
+        slot, is_key = self._find(key)
+        return self.of_slots(slot, time).mul_(is_key.unsqueeze(1))
+
+    def _find(self, key: Tensor) -> tuple[Tensor, Tensor]:
+        """Each key's slot, and whether it has one."""
         slot = torch.searchsorted(self.keys, key).clamp_(max=len(self.keys) - 1)
-        return self.of_slots(slot, time).mul_((self.keys.index_select(0, slot) == key).unsqueeze(1))
+        return slot, self.keys.index_select(0, slot) == key
