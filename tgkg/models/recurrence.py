@@ -41,6 +41,10 @@ class _Counts:
         return owner, traces.keys[slot] % self.size, traces.of_slots(slot, time[owner]).sum(1)
 
 
+def _counts_by_scale(history: History) -> dict[float, _Counts]:
+    return {}
+
+
 class Recurrence(Model):
     """Decayed counts of (s, r, o), with those of (r, o) to break ties. Validation chooses the decay."""
 
@@ -61,8 +65,16 @@ class Recurrence(Model):
 
         self.scale.fill_(max(SCALES, key=mrr))
 
+    def _counts(self, history: History) -> _Counts:
+        """Those of one scale at a time are kept, as each takes several times the history's memory."""
+        kept, scale = history.index(_counts_by_scale), float(self.scale)
+        if scale not in kept:
+            kept.clear()
+            kept[scale] = _Counts(history, scale)
+        return kept[scale]
+
     def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
-        counts = history.index(_Counts, float(self.scale))
+        counts = self._counts(history)
         groups, group = (time * self.num_relations + relation).unique(return_inverse=True)
         owner, answer, count = counts.listed(
             counts.answers, groups % self.num_relations, groups // self.num_relations
@@ -81,7 +93,7 @@ class Recurrence(Model):
     ) -> list[list[Evidence]]:
         entries = ((history.subject == subject) & (history.relation == relation)).nonzero()[:, 0]
         start, end = (bound[entries] for bound in history.bounds)
-        decay = history.index(_Counts, float(self.scale)).decay
+        decay = self._counts(history).decay
         weights = decay(start, end, torch.full_like(start, time)).sum(1)
         return [
             strongest(weights * (history.object[entries] == answer), entries.unsqueeze(1), top)
