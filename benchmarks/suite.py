@@ -18,14 +18,17 @@ import static_peer
 import torch
 from common import Row, fresh_processes, report
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 import tgkg
+from tgkg.run.assessment import Assessor
 from tgkg.training import hardware
 
 DATA = {
     "short": {"forecast": "baseball", "complete": "baseball"},
     "full": {"forecast": "ICEWS14s", "complete": "ICEWS14"},
 }
+SHORT = {"epochs": 3, "validate_every": 1}
 
 
 def accuracy(model: str, data: str, task: str, device: torch.device, changes: dict[str, Any]) -> Row:
@@ -36,6 +39,8 @@ def accuracy(model: str, data: str, task: str, device: torch.device, changes: di
     curve = [
         (spent, entry["valid_mrr"]) for spent, entry in zip(elapsed, log, strict=True) if "valid_mrr" in entry
     ]
+    if not log:  # a level line, under the same filter as the curves
+        curve = [(0.0, Assessor(run.data, device).validate(run.model))]
     row = {
         "model": model,
         "task": task,
@@ -51,16 +56,18 @@ def plot(rows: list[Row], path: Path) -> None:
     figure = Figure(figsize=(11, 4), layout="constrained")
     for axes, task in zip(figure.subplots(1, 2), ("forecast", "complete"), strict=True):
         for row in (row for row in rows if row["task"] == task):
-            if row["curve"]:
+            if row["best epoch"]:
                 axes.plot(*zip(*row["curve"], strict=True), marker=".", label=row["model"])
             else:
-                axes.axhline(row["valid mrr"], color="grey", linestyle=":", label=row["model"])
+                axes.axhline(row["curve"][0][1], color="grey", linestyle=":", label=row["model"])
             axes.set(
                 title=f"{row['data']}, {task}",
                 xscale="log",
                 xlabel="seconds of training",
                 ylabel="validation MRR",
             )
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
             axes.legend()
     figure.savefig(path, dpi=110)
 
@@ -91,7 +98,7 @@ def main() -> None:
         tables["epochs"] += epoch_time.compare(*case, {}, device, budget=2)
         with fresh_processes() as pool:
             tables["accuracy"].append(
-                pool.submit(partial(accuracy, *case, device, {"epochs": 3} if short else {})).result()
+                pool.submit(partial(accuracy, *case, device, SHORT if short else {})).result()
             )
     tables["layers"] = layers.measure(data["forecast"], device)
     if find_spec("pykeen"):
