@@ -46,7 +46,8 @@ def test_time_index_finds_a_groups_earlier_entries(facts, group, time):
 @given(st.lists(st.integers(-20, 20) | st.integers(-(2**63), 2**63 - 1), max_size=30))
 def test_distinct_equals_unique(values):
     values = torch.tensor(values, dtype=torch.long)
-    torch.testing.assert_close(distinct(values), values.unique(return_inverse=True))
+    for typed in (values, values.int()):
+        torch.testing.assert_close(distinct(typed), typed.unique(return_inverse=True))
 
 
 @pytest.mark.parametrize("offsets", [[1, 4], range(10)])

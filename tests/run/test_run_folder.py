@@ -114,6 +114,13 @@ def test_runs_of_format_version_1_still_give_their_results(folder):
     assert len(run.predict(run.known.entities[-1], run.data.relations[0], top=2)) == 2
 
 
+@pytest.mark.parametrize("name", ["trace", "rpc"])
+def test_a_run_loads_and_predicts_in_inference_mode(name, tmp_path):
+    expected = saved(name, tmp_path).predict("e0 g0", "r0")
+    with torch.inference_mode():
+        pd.testing.assert_frame_equal(tgkg.load(tmp_path, device="cpu").predict("e0 g0", "r0"), expected)
+
+
 def interrupt(entry):
     raise KeyboardInterrupt
 

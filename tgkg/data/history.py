@@ -87,10 +87,8 @@ class History:
 
         subject, time = both(facts.subject, facts.object), both(facts.time, facts.time)
         order = distinct(time)[1].mul_(self.num_entities).add_(subject).argsort(stable=True)
-        row, ordered = (
-            np.arange(len(facts)) if facts.row is None else facts.row,
-            partial(torch.take, index=order),
-        )
+        row = np.arange(len(facts)) if facts.row is None else facts.row
+        ordered = partial(torch.take, index=order)
         self.subject, self.time = ordered(subject), ordered(time)
         self.relation = ordered(both(facts.relation, facts.relation + num_relations))
         self.end = None if facts.end is None else ordered(both(facts.end, facts.end))

@@ -8,7 +8,8 @@ _WIDEST_TABLE = 16  # entries for each value, up to which marking them in a tabl
 
 def distinct(values: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct integers in order, and the place of each given one among them."""
-    low, high = map(int, values.aminmax()) if values.is_cpu and len(values) else (0, 2**63)
+    countable = values.is_cpu and values.dtype == torch.long and len(values)
+    low, high = map(int, values.aminmax()) if countable else (0, 2**63)
     if high - low >= _WIDEST_TABLE * len(values):
         return values.unique(return_inverse=True)
     offset = values - low

@@ -86,7 +86,7 @@ class TraceTables:
             if kept is None or not torch.equal(kept[0], times):
                 every = torch.arange(self.history.num_entities, device=times.device)
                 kept = self._last_activity = times, self.activity(every, times)
-            return kept[1]
+            return kept[1].clone()
         traces = self.traces["entity"].of_keys(
             entities.repeat(len(times)), times.repeat_interleave(len(entities))
         )

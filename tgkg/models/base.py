@@ -1,7 +1,7 @@
 """What the trainer, the evaluator and a run ask of a model."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -9,8 +9,6 @@ from torch import Tensor
 from tgkg.data.history import Batch, History
 from tgkg.errors import InputError
 from tgkg.models.settings import Settings
-
-Kept = TypeVar("Kept")
 
 
 class Evidence(NamedTuple):
@@ -44,10 +42,6 @@ def distinct_queries(
     )
 
 
-def _memo(history: History, model: str) -> dict[str, Any]:
-    return {}
-
-
 class Model(torch.nn.Module):
     """The base of all models. A subclass needs only its layers and :meth:`score`.
 
@@ -78,29 +72,11 @@ class Model(torch.nn.Module):
         super().__init__()
         self.settings, self.num_entities, self.num_relations = settings, num_entities, num_relations
         self.sizes = {"num_entities": num_entities, "num_relations": num_relations, **sizes}
-        self._training_spell = object()
 
     @classmethod
     def build(cls, settings: Any, history: History) -> Self:
         """A new model for the training facts in ``history``. Override it to derive sizes or fill buffers."""
         return cls(settings, history.num_entities, history.num_relations)
-
-    def train(self, mode: bool = True) -> Self:
-        """Sets the mode. A captured step changes weights unseen, so any training outdates what was kept."""
-        if mode or self.training:
-            self._training_spell = object()
-        return super().train(mode)
-
-    def _kept(self, compute: Callable[[], Kept], history: History, key: Hashable = None) -> Kept:
-        """``compute()``. While the model predicts, it is reused until the weights or the ``key`` change."""
-        if self.training or torch.is_grad_enabled() or torch.is_autocast_enabled(history.device.type):
-            return compute()
-        memo = history.index(_memo, type(self).__name__)
-        versions = [(weight.data_ptr(), weight._version) for weight in self.parameters()]
-        state = self._training_spell, versions, repr(self.settings), key
-        if memo.get("state") != state:
-            memo.update(state=state, value=compute())
-        return memo["value"]
 
     def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
         """The logits ``[queries, entities]`` of (subject, relation, ?, time).

@@ -167,7 +167,7 @@ class SpliMe(Model):
 
     def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
         query = self.static.query(self.static.entities(subject), self._predicate_vectors(relation, time))
-        return self.scale * self.static(query, self._kept(self.static.entities, history))
+        return self.scale * self.static(query, self.static.entities())
 
     def batches(self, history: History) -> list[Batch]:
         """Batches of one size: the last is filled up from the first."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import torch
@@ -108,10 +107,7 @@ class Trace(Model):
         return sum(parts[1:], parts[0]) if parts else None
 
     def _logits(self, subject: Tensor, relation: Tensor, inputs: Features, history: History) -> Tensor:
-        vectors = partial(self._vectors, history, inputs.columns)
-        return self.network(
-            subject, relation, inputs, self._kept(vectors, history) if inputs.columns is None else vectors()
-        )
+        return self.network(subject, relation, inputs, self._vectors(history, inputs.columns))
 
     def score(
         self, subject: Tensor, relation: Tensor, time: Tensor, history: History, hidden: Tensor | None = None

@@ -36,6 +36,10 @@ class PeriodicChoice(NamedTuple):
     weights: list[float]
 
 
+def _memo(history: History) -> dict[str, Any]:
+    return {}
+
+
 def _most_entities(settings: EvolvingSettings, device: torch.device) -> int | None:
     return _MOST_ON_A_CPU if settings.tuned and device.type == "cpu" else None
 
@@ -95,6 +99,7 @@ class EvolvingModel(Model):
         self.cell = Cell(settings, num_relations, self.entity_update, self.convolves_messages)
         self.pcu = PeriodicCorrespondence(settings.similar_states, settings.similarity)
         self.heads = Heads(settings, num_entities, num_relations, span if self.decodes_time else None)
+        self._training_spell = object()
 
     @classmethod
     def build(cls, settings: EvolvingSettings, history: History) -> Self:
@@ -158,18 +163,30 @@ class EvolvingModel(Model):
     def _elapsed(self, time: Tensor) -> Tensor:
         return (time - self.origin) / self.unit
 
+    def train(self, mode: bool = True) -> Self:
+        """Sets the mode. A captured step changes weights unseen, so any training outdates kept states."""
+        if mode or self.training:
+            self._training_spell = object()
+        return super().train(mode)
+
     def states(self, time: int, history: History) -> tuple[Tensor, Tensor]:
         """The entity and relation states from which step ``time`` is forecast.
 
         The last result is kept while the model predicts, so further queries on that window only decode.
         """
         windows = self._windows(history)
-
-        def evolved() -> tuple[Tensor, Tensor]:
+        predicts = not (
+            self.training or torch.is_grad_enabled() or torch.is_autocast_enabled(history.device.type)
+        )
+        memo = history.index(_memo) if predicts else {}
+        versions = [
+            (weight.data_ptr(), weight.is_inference() or weight._version) for weight in self.parameters()
+        ]
+        key = self._training_spell, versions, repr(self.settings), windows.position(time)
+        if memo.get("key") != key:
             entities, relations = self.evolve(windows.before(time))
-            return entities[-1], relations[-1]
-
-        return self._kept(evolved, history, windows.position(time))
+            memo.update(key=key, states=(entities[-1], relations[-1]))
+        return memo["states"]
 
     def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
         """The log-probabilities ``[queries, entities]`` of queries that share their time."""
@@ -200,9 +217,8 @@ class EvolvingModel(Model):
             mask = batch.entry >= 0
         else:
             window = self._windows(history).before(int(batch.time[0]))
-            if draws := draws_for(
-                settings.negatives, self.num_entities, _most_entities(settings, history.device)
-            ):
+            most = _most_entities(settings, history.device)
+            if draws := draws_for(settings.negatives, self.num_entities, most):
                 required = [batch.subject, batch.object, *(snapshot.edge_index[0] for snapshot in window)]
                 required += [] if answers is None else [answers.pairs(*query)[1]]
                 chosen, weights = sample_entities(torch.cat(required), self.num_entities, draws)
