@@ -6,7 +6,7 @@ from torch.nn import Parameter, functional
 
 from tgkg.nn.bit_dropout import BitDropout
 from tgkg.nn.masked_batch_norm import MaskedBatchNorm
-from tgkg.nn.products import VaryingLinear, linear
+from tgkg.nn.products import VaryingLinear, linear, with_spare_rows
 
 
 class ConvTransE(torch.nn.Module):
@@ -42,10 +42,12 @@ class ConvTransE(torch.nn.Module):
 
     def convolve(self, stack: Tensor) -> Tensor:
         """``conv1d`` with "same" padding, as one batched matrix product."""
-        size, width = self.kernel.size(2), stack.size(2)
+        size, (queries, _, width) = self.kernel.size(2), stack.shape
+        if torch.is_autocast_enabled("cpu") and not torch.compiler.is_compiling():
+            stack = with_spare_rows(stack)  # oneDNN keeps a large kernel for each size
         padded = functional.pad(stack, ((size - 1) // 2, size // 2))
         patches = torch.stack([padded[:, :, shift : shift + width] for shift in range(size)], 2)
-        return torch.bmm(self.kernel.flatten(1).expand(len(stack), -1, -1), patches.flatten(1, 2))
+        return torch.bmm(self.kernel.flatten(1).expand(len(stack), -1, -1), patches.flatten(1, 2))[:queries]
 
     def forward(self, stack: Tensor, candidates: Tensor, mask: Tensor | None = None) -> Tensor:
         """The scores ``[queries, candidates]``, in the weights' precision.
