@@ -4,7 +4,6 @@ Each is timed on generated data, and again with ten times the facts, the entitie
 """
 
 import argparse
-import copy
 import subprocess
 import sys
 import tempfile
@@ -21,6 +20,7 @@ from common import Row, fresh_processes, peak_gib, report, seconds
 import tgkg
 from tgkg.data import History
 from tgkg.models.registry import choose_settings, model_class
+from tgkg.training import hardware
 from tgkg.transforms import AddInverseFacts, RelationCorrespondenceGraph, SpliMe, TWDGraph
 
 CPU = torch.device("cpu")
@@ -49,7 +49,6 @@ def _library_jobs(folder: Path, facts: int, entities: int, snapshots: int) -> di
     run.predict(*queries.iloc[0])
     return {
         "read": partial(tgkg.read_table, folder / "events.csv"),
-        "copy of the facts": lambda: copy.deepcopy(data.facts),
         "describe": lambda: tgkg.describe(replace(data)),
         "history": partial(History.of, data),
         "snapshots": lambda: list(graph.snapshots()),
@@ -66,7 +65,10 @@ def _library_jobs(folder: Path, facts: int, entities: int, snapshots: int) -> di
 
 
 def growth(facts: int = 30_000, entities: int = 2_000, snapshots: int = 200) -> list[Row]:
-    """Seconds of each operation at four sizes. A plain copy shows what outgrowing the cache costs."""
+    """The least seconds of each operation, in up to 12 runs, at four sizes.
+
+    Freed memory is reused at every size. By default, only the larger sizes would pay for page faults.
+    """
     sizes = {
         f"{facts}x{entities}x{snapshots} s": (facts, entities, snapshots),
         "10x facts s": (10 * facts, entities, snapshots),
@@ -77,10 +79,11 @@ def growth(facts: int = 30_000, entities: int = 2_000, snapshots: int = 200) -> 
     for label, size in sizes.items():
         with tempfile.TemporaryDirectory() as folder:
             for name, job in _library_jobs(Path(folder), *size).items():
-                first = seconds(job)
-                rows.setdefault(name, {"operation": name})[label] = (
-                    first if first > 0.5 else seconds(job, repeats=3)
-                )
+                times: list[float] = []
+                with hardware.recycling_memory():
+                    while len(times) < 12 and sum(times) < 3:
+                        times.append(seconds(job))
+                rows.setdefault(name, {"operation": name})[label] = min(times)
                 if name.startswith("TWD"):  # its result grows faster than the facts, as paths multiply
                     millions = job().num_edges / 1e6
                     rows.setdefault("edges", {"operation": "  its edges, in millions"})[label] = millions
