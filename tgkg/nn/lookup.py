@@ -4,19 +4,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
-
-from tgkg.data.index import add_rows
+from torch_geometric.utils import scatter
 
 _COPIES = 16
 
 
 @torch.library.custom_op("tgkg::add_rows", mutates_args=())
 def add_rows_uncompiled(values: Tensor, index: Tensor, size: int) -> Tensor:
-    """:func:`add_rows`, hidden from the compiler, whose sums on a CPU are slow and not repeatable."""
-    return add_rows(values, index, size)
+    """Sums by ``index``, hidden from the compiler, whose own on a CPU are slow and not repeatable."""
+    return scatter(values, index, 0, size)
 
 
-add_rows_uncompiled.register_fake(add_rows)
+add_rows_uncompiled.register_fake(lambda values, index, size: values.new_empty(size, *values.shape[1:]))
 add_rows_uncompiled.register_autograd(
     lambda ctx, slope: (slope.index_select(0, *ctx.saved_tensors), None, None),
     setup_context=lambda ctx, inputs, output: ctx.save_for_backward(inputs[1]),
