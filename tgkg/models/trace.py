@@ -10,7 +10,7 @@ from torch import Tensor
 
 from tgkg.data.features import Features, HistoryFeatures
 from tgkg.data.history import Batch, History
-from tgkg.data.index import add_rows
+from tgkg.data.index import add_rows, inverted
 from tgkg.data.name_words import NameWords
 from tgkg.data.trace_tables import squash
 from tgkg.models.base import Evidence, Model, distinct_queries, strongest
@@ -117,7 +117,7 @@ class Trace(Model):
             subject, relation, time, place = distinct_queries(subject, relation, time, history)
         else:
             time, order = time.sort(stable=True)
-            subject, relation, hidden, place = subject[order], relation[order], hidden[order], order.argsort()
+            subject, relation, hidden, place = subject[order], relation[order], hidden[order], inverted(order)
         sizes, parts = group_sizes(time, 512 if time.is_cpu else 4096, history.num_entities), []
         for rows in torch.arange(len(time), device=time.device).split(sizes):
             queries = subject[rows], relation[rows]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from tgkg.data.history import Batch, History
+from tgkg.data.index import inverted
 
 _FEWEST_STEPS = 150  # in an epoch: small data gets smaller batches
 
@@ -39,12 +40,12 @@ def epoch_batches(history: History, size: int, recency: float) -> Sequence[Batch
     count = len(history.steps)
     keys = torch.arange(count) / count * recency * forecasts + torch.rand(count)
     subject = torch.randperm(history.num_entities).to(device)[points.subject]
-    order = (keys.argsort().argsort().to(device)[moment] * history.num_entities + subject).argsort(
+    order = (inverted(keys.argsort()).to(device)[moment] * history.num_entities + subject).argsort(
         stable=True
     )
     points, size = points.take(order), min(size, max(len(order) // _FEWEST_STEPS, 32))
     parts = points.split(group_sizes(points.time, size, history.num_entities))
-    place = torch.stack([part.time[0] for part in parts]).cpu().argsort().argsort() / len(parts)
+    place = inverted(torch.stack([part.time[0] for part in parts]).cpu().argsort()) / len(parts)
     return [
         parts[number] for number in (place * recency * forecasts + torch.rand(len(parts))).argsort().tolist()
     ]
