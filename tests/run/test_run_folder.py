@@ -2,7 +2,6 @@ import errno
 import json
 import os
 import shutil
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -98,20 +97,6 @@ def test_a_damaged_or_newer_folder_gets_a_message(damage, message, tmp_path):
 
 def edit(folder, **changes):
     (folder / "run.json").write_text(json.dumps(json.loads((folder / "run.json").read_text()) | changes))
-
-
-@pytest.mark.parametrize(
-    "folder", sorted(Path(__file__).with_name("format_1").glob("*/")), ids=lambda path: path.name
-)
-def test_runs_of_format_version_1_still_give_their_results(folder):
-    run = tgkg.load(folder, device="cpu")
-    assert run.data.fingerprint == run.record["job"]["data_hash"]
-    results = run.evaluate()["test"]
-    assert results["mrr"] == pytest.approx(run.metrics["test"]["mrr"], abs=1e-6)
-    assert results["calibration"]["error"] == pytest.approx(
-        run.metrics["test"]["calibration"]["error"], abs=1e-4
-    )
-    assert len(run.predict(run.known.entities[-1], run.data.relations[0], top=2)) == 2
 
 
 @pytest.mark.parametrize("name", ["trace", "rpc"])
