@@ -1,11 +1,12 @@
 """Each export in miniature. The rows are invented."""
 
+import pickle
 import zipfile
 
 import numpy as np
 import pytest
 
-from tgkg import describe, read_table
+from tgkg import InputError, describe, read_table
 
 
 def named(data):
@@ -37,16 +38,21 @@ def test_icews(tmp_path, format):
     assert (data.dropped, data.reader["format"]) == ({"repeated": 1}, "icews")
 
 
-def test_polecat(tmp_path):
+def test_polecat_gives_a_fact_for_each_actor_and_recipient(tmp_path):
     rows = [
         ["Event ID", "Event Date", "Event Type", "Actor Name", "Actor Country", "Recipient Name"],
-        ["a_1", "2023-01-01", "ACCUSE", "A; B; C", "Chad", "D"],
+        ["a_1", "2023-01-01", "ACCUSE", "A; B", "Chad; Chad", "C;None; D"],
         ["a_2", "2023-01-02", "PROTEST", "A", "None", "None"],
+        ["a_3", "2023-01-03", "AID", "None; None", "Mali; None", "D"],
+        ["a_4", "2023-01-04", "AID", "Nonesuch; None", "None; None", "A"],
     ]
     path = write(tmp_path / "polecat.txt", rows)
-    assert named(read_table(path)) == [("A; B; C", "ACCUSE", "D", "2023-01-01")]
-    assert read_table(path).dropped == {"empty object": 1}
-    assert read_table(path, subject="Actor Country").dropped == {"empty subject": 1}
+    data = read_table(path)
+    pairs = [(actor, "ACCUSE", recipient, "2023-01-01") for actor in "AB" for recipient in "CD"]
+    assert sorted(named(data)) == [*pairs, ("Nonesuch", "AID", "A", "2023-01-04")]
+    assert sorted(data.entities.names) == ["A", "B", "C", "D", "Nonesuch"]
+    assert data.dropped == {"empty subject": 1, "empty object": 1}
+    assert sorted(read_table(path, subject="Actor Country").entities.names) == ["C", "Chad", "D", "Mali"]
 
 
 @pytest.mark.parametrize("width", [57, 58, 61])
@@ -137,6 +143,26 @@ def test_tgb_midnights_become_days(tmp_path):
     assert named(data)[0] == ("1", "0", "2", "2015-03-01")
     assert (np.diff(data.events.time) == 1).all()
     assert describe(data)["splits"] == {"train": 14, "valid": 3, "test": 3}
+
+
+def test_a_tgb_download_is_read_as_its_edge_list(tmp_path):
+    rows = [["ts", "head", "tail", "relation_type"], *([1900 + n, f"Q{n}", "Q0", "P1"] for n in range(20))]
+    edges, download = write(tmp_path / "tkgl-smallpedia_edgelist.csv", rows, ","), tmp_path / "download.zip"
+    with zipfile.ZipFile(download, "w") as archive:
+        archive.writestr("tkgl-smallpedia_val_ns.pkl", pickle.dumps({(1900, 0, 0): [1]}))
+        archive.writestr("tkgl-smallpedia_static_edgelist.csv", "head,tail,relation_type\nQ1,Q2,P9\n")
+        archive.write(edges, edges.name)
+    assert read_table(download).fingerprint == read_table(edges).fingerprint
+
+
+def test_a_pickle_is_passed_over_in_a_zip_file_and_refused_alone(tmp_path):
+    (tmp_path / "cache.bin").write_bytes(pickle.dumps([1]))
+    with pytest.raises(InputError, match="pickle"):
+        read_table(tmp_path / "cache.bin")
+    with zipfile.ZipFile(tmp_path / "events.zip", "w") as archive:
+        archive.write(tmp_path / "cache.bin", "cache.PKL")
+        archive.writestr("events.csv", "subject,relation,object,time\na,r,b,1\n")
+    assert len(read_table(tmp_path / "events.zip").facts) == 1
 
 
 @pytest.mark.parametrize(("name", "sizes"), [("smallpedia", [15, 2, 3]), ("yago", [17, 1, 2])])

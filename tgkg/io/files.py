@@ -23,6 +23,7 @@ import pyarrow as pa
 from tgkg.errors import InputError
 from tgkg.io.delimited import DelimitedTable
 from tgkg.io.frames import FrameTable
+from tgkg.io.presets import presets
 from tgkg.io.table import Table
 from tgkg.io.text import Opener, encoding_of
 from tgkg.io.typed_files import excel_table, json_table, parquet_table
@@ -31,9 +32,10 @@ Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
 
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
 _NOT_A_TABLE = re.compile(
-    r"^(\.|readme|licen[cs]e|codebook|thumbs\.db)|\.(md|pdf|html?|docx?|xml|png)$", re.I
+    r"^(\.|readme|licen[cs]e|codebook|thumbs\.db)|\.(md|pdf|html?|docx?|xml|png|pkl|pickle|np[yz]|pt)$", re.I
 )
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
+_PICKLE_START = re.compile(rb"\x80[\x02-\x05]")
 _DAMAGE = (OSError, UnicodeError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException)
 _MAX_NESTING = 3
 
@@ -96,6 +98,8 @@ class FileOptions:
             yield from self._open_zip(name, opener, depth)
         elif start.startswith(b"\xd0\xcf\x11\xe0"):
             raise InputError(f"{name} is an old or encrypted Excel file. Save it as .xlsx or CSV.")
+        elif _PICKLE_START.match(start):
+            raise InputError(f"{name} is a pickle, which could run code and is never opened. Give a table.")
         elif start.startswith(b"PAR1\x15"):
             yield parquet_table(name, opener)
         elif _JSON_START.match(start) or re.search(r"\.(json|jsonl|ndjson)(\.\w+)?$", name, re.I):
@@ -118,12 +122,19 @@ class FileOptions:
         members = [
             member for member in members if not _NOT_A_TABLE.search(PurePosixPath(member.filename).name)
         ]
+        members = [member for member in members if _names_an_export(member)] or members
         if not members or any(member.flag_bits & 1 or member.filename == "mimetype" for member in members):
             raise InputError(
                 f"{name} holds no table that can be read. Unpack it, or save it as CSV or .xlsx."
             )
         for member in members:
             yield from self._open(f"{name}/{member.filename}", partial(_member, opener, member), depth + 1)
+
+
+def _names_an_export(member: zipfile.ZipInfo) -> bool:
+    """Whether this is the table of a known download, whose other files are then of no use."""
+    patterns = filter(None, (preset.file_pattern for preset in presets().values()))
+    return any(re.search(pattern, PurePosixPath(member.filename).name) for pattern in patterns)
 
 
 def _closing_also(inner: Any, outer: IO[bytes]) -> IO[bytes]:

@@ -19,9 +19,10 @@ class Preset:
         positions: Names for the columns of a file with no header.
         widths: The column counts by which such a file is recognised.
         cell_pattern: Recognises the export by a cell.
-        file_pattern: Recognises the export by the file's name.
+        file_pattern: Recognises the export by the file's name, and picks it out of a zip file.
         label_suffix: Turns a column's name into that of its labels.
         missing: Names that stand for an empty cell.
+        joiner: What stands between several subjects or objects in one cell.
         rewrites: Patterns and their replacements, applied to each cell in turn.
         date_format: The default ``--date-format``.
         interval_step: The default ``--step`` for dated facts with an end.
@@ -37,6 +38,7 @@ class Preset:
     file_pattern: str | None = None
     label_suffix: str | None = None
     missing: list[str] = field(default_factory=list)
+    joiner: str | None = None
     rewrites: list[list[str]] = field(default_factory=list)
     date_format: str | None = None
     interval_step: str | None = None

@@ -14,7 +14,8 @@ from tgkg.errors import InputError
 from tgkg.io.date_columns import TimeError
 from tgkg.io.files import reading
 from tgkg.io.layout import NAME_ROLES, Layout
-from tgkg.io.table import Column
+from tgkg.io.presets import Preset
+from tgkg.io.table import Column, texts
 from tgkg.io.times import is_missing
 
 logger = logging.getLogger(__name__)
@@ -36,6 +37,26 @@ def _cleaned(column: Column, layout: Layout, exact: bool) -> Column:
     return column
 
 
+def _one_name_a_row(cells: dict[str, Column], role: str, preset: Preset) -> dict[str, Column]:
+    """Repeats each row for each name in its cell of ``role``. A cell with none becomes an empty one."""
+    absent = {"", *preset.missing}
+    names = [
+        [name for name in dict.fromkeys(map(_normalised, cell.split(preset.joiner))) if name not in absent]
+        or [""]
+        for cell in cells[role].values.to_pylist()
+    ]
+    sizes = np.array([len(group) for group in names], dtype=np.int64)
+    codes = cells[role].codes
+    copies = sizes[codes]
+    limits.require_within(int(copies.sum()), limits.MAX_ROWS, "rows", "Read fewer files.")
+    rows = np.repeat(np.arange(len(codes)), copies)
+    position = np.arange(len(rows)) + np.repeat(sizes.cumsum()[codes] - copies.cumsum(), copies)
+    single = Column(position.astype(np.int32), texts([name for group in names for name in group]))
+    return {other: Column(column.codes[rows], column.values) for other, column in cells.items()} | {
+        role: single
+    }
+
+
 def read_columns(layout: Layout, exact: bool = False, ragged: bool = False) -> dict[str, Column]:
     """The cleaned cells of each role. With ``exact``, only plain spaces round a cell are removed."""
     table, body = layout.table, layout.body
@@ -48,10 +69,14 @@ def read_columns(layout: Layout, exact: bool = False, ragged: bool = False) -> d
     filled = ~np.logical_and.reduce([column.rows_with([""]) for column in read.values()])
     if not filled.all():
         read = {position: column.select(filled) for position, column in read.items()}
-    return {
+    cells = {
         role: read[place] if isinstance(place, int) else Column.constant(place.strip(), int(filled.sum()))
         for role, place in layout.places.items()
     }
+    for role in ("subject", "object") if layout.preset.joiner else ():
+        if isinstance(layout.places[role], int) and f"{role}_label" not in cells:
+            cells = _one_name_a_row(cells, role, layout.preset)
+    return cells
 
 
 @dataclass
