@@ -103,3 +103,23 @@ def test_help_and_describe_do_not_import_torch():
             [sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=True
         )
         assert done.stdout.endswith("False\n")
+
+
+def test_output_is_utf_8_under_a_windows_code_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [f"東京,ships to,Łódź,{day}" for day in range(10)]
+    (tmp_path / "log.csv").write_text("\n".join(["subject,relation,object,time", *rows]), "utf-8")
+
+    def printed(line):
+        stream = io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)
+        monkeypatch.setattr(sys, "stdout", stream)
+        with pytest.raises(SystemExit, match="0"):
+            main(line)
+        return stream.buffer.getvalue().decode("utf-8")
+
+    printed(["train", "log.csv", "--epochs=1", "--out=run"])
+    predict = ["predict", "run", "--subject=東京", "--relation=ships to", "--explain"]
+    assert "東京,ships to,Łódź" in printed([*predict, "--csv"])
+    assert "Łódź" in {row["object"] for row in json.loads(printed([*predict, "--json"]))}
+    assert "Łódź" in printed(predict)
+    assert "\nŁódź," in printed(["export", "run"])
