@@ -4,7 +4,6 @@ import json
 import multiprocessing
 import os
 import platform
-import resource
 import statistics
 import sys
 import time
@@ -17,8 +16,9 @@ from typing import Any
 
 import torch
 
+import tgkg
 from tgkg.cli.output import print_table
-from tgkg.training.hardware import synchronize
+from tgkg.devices import name_of, synchronize
 
 Row = dict[str, Any]
 
@@ -38,6 +38,8 @@ def peak_gib(device: torch.device) -> float:
     """The most memory that this process has held: allocated on a GPU, or resident on a CPU."""
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device) / 2**30
+    import resource  # Windows has none
+
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
 
 
@@ -51,11 +53,14 @@ def fresh_processes(count: int = 1) -> ProcessPoolExecutor:
 def machine(device: torch.device) -> Row:
     """The hardware and versions."""
     return {
-        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        "device": name_of(device),
+        "system": platform.platform(terse=True),
         "processor": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
         "cores": os.cpu_count(),
         "python": platform.python_version(),
-        **{name: version(name) for name in ("torch", "torch-geometric", "numpy", "pandas")},
+        "tgkg": tgkg.__version__,
+        "torch": torch.__version__,
+        **{name: version(name) for name in ("torch-geometric", "numpy", "pandas")},
         "torch-scatter": find_spec("torch_scatter") is not None,
     }
 

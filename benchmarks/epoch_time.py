@@ -18,14 +18,15 @@ from common import Row, fresh_processes, peak_gib, report
 from floors import step_floor
 
 import tgkg
+from tgkg import devices
 from tgkg.cli.options import parse_changes
 from tgkg.data import Batch
 from tgkg.evaluation import Evaluator
 from tgkg.evaluation.evaluator import Score
-from tgkg.models import Model
-from tgkg.models.registry import choose_settings, model_class
+from tgkg.models.registry import model_class
 from tgkg.run.assessment import Assessor
-from tgkg.training import Trainer, hardware
+from tgkg.run.jobs import define_job
+from tgkg.training import Trainer, memory
 
 _WARM_STEPS = 4
 
@@ -55,19 +56,25 @@ def ranking_rate(evaluator: Evaluator, score: Score, budget: float) -> float:
         deadline = (started := time.perf_counter()) + allowed
         with contextlib.suppress(TimeoutError):
             evaluator.rank(counted)
-        hardware.synchronize(evaluator.device)
+        devices.synchronize(evaluator.device)
     return sum(sizes) / len(evaluator.queries.bounds) / (time.perf_counter() - started)
 
 
 def measure(
-    model: str, data: str, task: str | None, changes: dict[str, Any], device: torch.device, budget: float
+    model: str,
+    data: str,
+    task: str | None,
+    changes: dict[str, Any],
+    device: torch.device,
+    budget: float,
+    floors: bool = True,
 ) -> Row:
     """Trains through the trainer for about ``budget`` seconds after the warm-up, and ranks test queries.
 
     The settings are those of a whole run. If an epoch outlasts the budget, its time is extrapolated.
     """
     dataset, kind = load(data, model, task), model_class(model)
-    settings, assessor = choose_settings(kind, dataset.name, None, changes), Assessor(dataset, device)
+    settings, assessor = define_job(kind, dataset, None, changes, 0, device)[1], Assessor(dataset, device)
     started, history = time.perf_counter(), assessor.history("train")
     network = kind.build(settings, history).to(device)
     trainer, row, timed = Trainer(network, history), {"model": model, "data": data, "task": dataset.task}, []
@@ -77,17 +84,17 @@ def measure(
         remaining = (batches[number] for number in torch.randperm(len(batches)).tolist())  # a fair sample
         if "warm-up s" not in row:
             yield from itertools.islice(itertools.cycle(batches), _WARM_STEPS)
-            hardware.synchronize(device)
+            devices.synchronize(device)
             row["warm-up s"] = time.perf_counter() - started
         begun, steps = time.perf_counter(), 0
         for steps, batch in enumerate(remaining, start=1):  # noqa: B007
             yield batch
             if time.perf_counter() - begun > budget:
                 break
-        hardware.synchronize(device)
+        devices.synchronize(device)
         timed.append((time.perf_counter() - begun, steps / len(batches)))
 
-    with hardware.recycling_memory():
+    with memory.recycling_memory():
         for _ in trainer.epochs(track=track):
             if sum(spent for spent, _ in timed) > budget:
                 break
@@ -97,18 +104,19 @@ def measure(
             row["epoch s"] = statistics.median(whole) if whole and share == 1 else spent / share
             row |= {
                 "extrapolated": share < 1,
-                "compiled": trainer.step.compiled and kind.compile_parts is not Model.compile_parts,
+                "compiled": trainer.step.compiled,
+                "captured": trainer.step.captured,
             }
+        evaluator = Evaluator(dataset, device=device)
         with torch.compiler.set_stance("force_eager"):
-            rate = ranking_rate(
-                Evaluator(dataset, device=device), assessor.scorer(network, "test"), budget / 2
-            )
-        row |= {"ranked/s": round(rate), "peak GiB": peak_gib(device)}
-        if trainer.step is not None:
-            batches, dtype = (
-                network.batches(history),
-                torch.bfloat16 if trainer.step.bfloat16 else torch.float32,
-            )
+            rate = ranking_rate(evaluator, assessor.scorer(network, "test"), budget / 2)
+        row |= {
+            "ranked/s": round(rate),
+            "ranking s": len(evaluator.queries) / rate,
+            "peak GiB": peak_gib(device),
+        }
+        if floors and trainer.step is not None:
+            batches, dtype = network.batches(history), trainer.step.precision
             alike = len({len(batch.time) for batch in batches}) == 1
             sample = [batches[number] for number in torch.randperm(len(batches))[: 1 if alike else 8]]
             products, traffic = (len(batches) * part for part in step_floor(network, sample, history, dtype))
@@ -143,7 +151,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=10, help="how long to time each path")
     parser.add_argument("--json", type=Path, help="a file for the results")
     args = parser.parse_args()
-    device, rows = hardware.choose_device(args.device), []
+    device, rows = devices.choose_device(args.device), []
     for model, data in itertools.product(args.model or ["trace"], args.data or ["baseball"]):
         rows += compare(model, data, args.task, parse_changes(args.set), device, args.seconds)
     report({"epochs": rows}, device, args.json)

@@ -13,8 +13,8 @@ from common import Row, report, seconds
 from torch_geometric.nn import FastRGCNConv, RGATConv, RGCNConv
 
 import tgkg
+from tgkg import devices
 from tgkg.nn import DecayAttentionConv, SnapshotRGCNConv
-from tgkg.training import hardware
 from tgkg.transforms import AddInverseFacts
 
 
@@ -54,5 +54,5 @@ if __name__ == "__main__":
     parser.add_argument("--device")
     parser.add_argument("--json", type=Path)
     args = parser.parse_args()
-    device = hardware.choose_device(args.device)
+    device = devices.choose_device(args.device)
     report({"layers": measure(args.data, device)}, device, args.json)

@@ -20,7 +20,7 @@ from common import Row, fresh_processes, peak_gib, report, seconds
 import tgkg
 from tgkg.data import History
 from tgkg.models.registry import choose_settings, model_class
-from tgkg.training import hardware
+from tgkg.training import memory
 from tgkg.transforms import AddInverseFacts, RelationCorrespondenceGraph, SpliMe, TWDGraph
 
 CPU = torch.device("cpu")
@@ -80,7 +80,7 @@ def growth(facts: int = 30_000, entities: int = 2_000, snapshots: int = 200) -> 
         with tempfile.TemporaryDirectory() as folder:
             for name, job in _library_jobs(Path(folder), *size).items():
                 times: list[float] = []
-                with hardware.recycling_memory():
+                with memory.recycling_memory():
                     while len(times) < 12 and sum(times) < 3:
                         times.append(seconds(job))
                 rows.setdefault(name, {"operation": name})[label] = min(times)

@@ -9,9 +9,9 @@ import torch
 from common import Row, report, seconds
 
 import tgkg
+from tgkg import devices
 from tgkg.evaluation import Evaluator, Protocol
 from tgkg.nn import all_entity_scores
-from tgkg.training import hardware
 
 
 @torch.no_grad()
@@ -57,5 +57,5 @@ if __name__ == "__main__":
     parser.add_argument("--device")
     parser.add_argument("--json", type=Path)
     args = parser.parse_args()
-    device = hardware.choose_device(args.device)
+    device = devices.choose_device(args.device)
     report({"static": measure(args.data, device)}, device, args.json)

@@ -18,11 +18,11 @@ import torch
 from common import Row, fresh_processes, peak_gib, report
 
 import tgkg
+from tgkg import devices
 from tgkg.cli.options import parse_changes
 from tgkg.data.facts import row_keys
 from tgkg.evaluation import Evaluator
 from tgkg.run.assessment import Assessor
-from tgkg.training import hardware
 from tgkg.transforms import SpliMe
 
 STUDIES = tomllib.loads(Path(__file__).with_name("studies.toml").read_text("utf-8"))
@@ -134,7 +134,7 @@ def main() -> None:
     ]
     if not jobs:
         parser.error("no study matches")
-    device = hardware.choose_device(args.device)
+    device = devices.choose_device(args.device)
     with fresh_processes(args.jobs) as pool:
         rows = pool.map(partial(perform, changes=parse_changes(args.set), device=device), jobs)
         report(summarise(list(zip(jobs, rows, strict=True))), device, args.json)

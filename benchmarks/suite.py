@@ -21,8 +21,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 import tgkg
+from tgkg import devices
 from tgkg.run.assessment import Assessor
-from tgkg.training import hardware
 
 DATA = {
     "short": {"forecast": "baseball", "complete": "baseball"},
@@ -81,7 +81,7 @@ def main() -> None:
     parser.add_argument("--device")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
     args = parser.parse_args()
-    device, data, short = hardware.choose_device(args.device), DATA[args.mode], args.mode == "short"
+    device, data, short = devices.choose_device(args.device), DATA[args.mode], args.mode == "short"
     cases = [
         (model, data[task], task)
         for model in args.model or tgkg.models.MODELS

@@ -14,6 +14,12 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture
+def notices(caplog):
+    """Gives what tgkg has logged so far."""
+    return lambda: [record.getMessage() for record in caplog.records if record.name.startswith("tgkg")]
+
+
 @pytest.fixture(scope="session")
 def benchmark_data():
     """Loads a benchmark from TGKG_DATA, or skips the test."""

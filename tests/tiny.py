@@ -2,8 +2,10 @@
 
 import functools
 
+import torch
+
 import tgkg
-from tgkg.models import MODELS, model_class
+from tgkg.models import MODELS, Model, model_class
 
 CASES = [(name, task) for name in MODELS for task in model_class(name).tasks]
 
@@ -17,3 +19,21 @@ def train(name, task=None, data=None, **options):
 def shared_run(name, task=None):
     """A run that tests must not change."""
     return train(name, task)
+
+
+def exactly(name):
+    """The settings with which two paths that are right draw the same random numbers."""
+    return {"dropout": 0.0} if hasattr(model_class(name).settings_class, "dropout") else {}
+
+
+def interrupt(entry):
+    raise KeyboardInterrupt
+
+
+class Popularity(Model):
+    def __init__(self, settings, num_entities, num_relations):
+        super().__init__(settings, num_entities, num_relations)
+        self.table = torch.nn.Embedding(num_relations, num_entities)
+
+    def score(self, subject, relation, time, history):
+        return self.table(relation)

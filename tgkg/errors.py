@@ -8,6 +8,12 @@ class InputError(ValueError):
     """A mistake in the data, a name or an option. The message says what to do."""
 
 
+def gist(error: BaseException) -> str:
+    """Another library's error in one line: the first, or a compiler's complaint if there is one."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
+    return next((line for line in lines if " error: " in line), lines[0])[:300].rstrip(".")
+
+
 def unknown(kind: str, given: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among ``known``: it lists them, or the closest of many."""
     names = list(known)

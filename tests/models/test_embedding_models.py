@@ -170,7 +170,7 @@ def test_a_sampled_softmax_learns_about_as_well(name, monkeypatch, caplog):
 
 @pytest.mark.parametrize("name", ["terdy", "ttemp", "tntcomplex"])
 def test_sparse_updates_equal_dense_ones(name, monkeypatch):
-    monkeypatch.setattr("tgkg.training.hardware.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("tgkg.devices.has_bfloat16", lambda device: False)
     history, kind = History.of(tgkg.datasets.generate(task="complete"), "train"), model_class(name)
     models = []
     for tuned in (True, False):

@@ -7,9 +7,10 @@ from dataclasses import fields, replace
 import numpy as np
 import pytest
 import torch
-from tiny import CASES, shared_run, train
+from tiny import CASES, interrupt, shared_run, train
 
 import tgkg
+from tgkg import devices
 from tgkg.data import History
 from tgkg.models import MODELS, Model, model_class
 from tgkg.models.registry import choose_settings, presets
@@ -73,7 +74,7 @@ def test_scores_ignore_future_and_held_out_facts(name, task):
 def test_scoring_in_blocks_of_candidates_changes_nothing(name, task, monkeypatch):
     run = shared_run(name, task)
     whole = scores_of(run, run.data, 18)
-    monkeypatch.setattr("tgkg.nn.all_entity._BLOCK", 7)
+    monkeypatch.setattr("tgkg.devices.CPU", replace(devices.CPU, candidate_block=7))
     torch.testing.assert_close(scores_of(run, run.data, 18), whole)
 
 
@@ -124,9 +125,6 @@ def test_the_smallest_table_trains(name, task):
 
 @pytest.mark.parametrize(("name", "task"), [case for case in CASES if case[0] != "recurrence"])
 def test_a_resumed_run_equals_an_unbroken_one(name, task, tmp_path):
-    def interrupt(entry):
-        raise KeyboardInterrupt
-
     with pytest.raises(KeyboardInterrupt):
         train(name, task, out=tmp_path, on_epoch=interrupt)
     epochs = []

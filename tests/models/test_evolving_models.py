@@ -47,7 +47,7 @@ def build(history, kind=RPC, **changes):
 
 def padded(model):
     model = copy.deepcopy(model)
-    model.padded_on = ("cpu",)
+    model.pads = lambda device: True
     return model
 
 
@@ -137,14 +137,6 @@ def test_chosen_entities_evolve_as_they_do_among_all(sparse_history):
     assert len(chosen) < sparse_history.num_entities / 2
     (entities, relations), (some, same) = model.evolve(window), model.evolve(window, chosen=chosen)
     assert_close((some[-1], same[-1]), (entities[-1][chosen], relations[-1]))
-
-
-@pytest.mark.parametrize("tuned", [True, False])
-def test_only_a_tuned_run_samples_by_itself_and_says_so(sparse_history, monkeypatch, caplog, tuned):
-    monkeypatch.setattr("tgkg.models.evolving.model._MOST_ON_A_CPU", 100)
-    model, batch = build(sparse_history, tuned=tuned).eval(), sparse_history.snapshots[8]
-    losses = {float(model.loss(batch, sparse_history).detach()) for _ in range(4)}
-    assert (len(losses) > 1) == ("sampled softmax" in caplog.text) == tuned
 
 
 class Recorder(TorchDispatchMode):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,13 +7,14 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tgkg.nn import FrequencySplit, TypeCompatibility, all_entity, all_entity_loss, sample_candidates
+from tgkg import devices
+from tgkg.nn import FrequencySplit, TypeCompatibility, all_entity_loss, sample_candidates
 
 
 @pytest.mark.parametrize("cells", [2**20, 30])
 @pytest.mark.parametrize("gated", [False, True])
 def test_loss_and_gradients_equal_autograd(gated, cells, monkeypatch):
-    monkeypatch.setitem(all_entity._CELLS, "cpu", cells)
+    monkeypatch.setattr(devices, "CPU", replace(devices.CPU, held_cells=cells))
     shapes = [(7, 5), (11, 5), (7, 3), (11, 3)][: 4 if gated else 2]
     tables = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
     target, bias = torch.randint(11, (7,)), torch.randn(11, dtype=torch.float64)

@@ -2,15 +2,16 @@ import errno
 import json
 import os
 import shutil
+from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 import pytest
 import torch
-from tiny import shared_run, train
+from tiny import Popularity, interrupt, shared_run, train
 
 import tgkg
-from tgkg import InputError
-from tgkg.models import Model
+from tgkg import InputError, devices
 from tgkg.store import RunFolder
 
 NEW = pd.DataFrame(
@@ -106,19 +107,32 @@ def test_a_run_loads_and_predicts_in_inference_mode(name, tmp_path):
         pd.testing.assert_frame_equal(tgkg.load(tmp_path, device="cpu").predict("e0 g0", "r0"), expected)
 
 
-def interrupt(entry):
-    raise KeyboardInterrupt
-
-
 def test_a_checkpoint_that_lacks_a_setting_resumes_with_its_default(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train("rpc", out=tmp_path, on_epoch=interrupt)
     record = json.loads((tmp_path / "checkpoint.json").read_text())
-    del record["job"]["settings"]["negatives"]
+    del record["job"]["settings"]["negatives"], record["job"]["device_defaults"]
     (tmp_path / "checkpoint.json").write_text(json.dumps(record))
     with pytest.raises(InputError, match="negatives was 0 and is now 5"):
         train("rpc", out=tmp_path, resume=True, negatives=5)
     assert train("rpc", out=tmp_path, resume=True).metrics["test"] == train("rpc").metrics["test"]
+
+
+@pytest.mark.parametrize(("tuned", "draws"), [(True, 30), (False, 0)])
+def test_a_checkpoint_that_left_sampling_to_the_device_goes_on_as_it_began(
+    tuned, draws, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(devices, "CPU", replace(devices.CPU, evolved_entities=100))
+    start = partial(train, "regcn", data=tgkg.datasets.generate(240, 360, 3, 12), tuned=tuned)
+    with pytest.raises(KeyboardInterrupt):
+        start(negatives=draws, out=tmp_path, on_epoch=interrupt)
+    record = json.loads((tmp_path / "checkpoint.json").read_text())
+    record["job"]["settings"]["negatives"] = 0
+    del record["job"]["device_defaults"]
+    (tmp_path / "checkpoint.json").write_text(json.dumps(record))
+    resumed = start(out=tmp_path, resume=True)
+    assert resumed.record["job"]["settings"]["negatives"] == draws
+    assert resumed.metrics["test"] == start(negatives=draws).metrics["test"]
 
 
 def test_resume_names_what_changed(tmp_path):
@@ -207,18 +221,9 @@ def test_an_average_is_a_run_like_any_other(tmp_path):
         tgkg.average([members[0], shared_run("terdy", "complete")])
 
 
-class Popularity(Model):
-    def __init__(self, settings, num_entities, num_relations):
-        super().__init__(settings, num_entities, num_relations)
-        self.table = torch.nn.Embedding(num_relations, num_entities)
-
-    def score(self, subject, relation, time, history):
-        return self.table(relation)
-
-
 def test_your_own_class_trains_and_reloads(tmp_path):
     run = train(Popularity, out=tmp_path, lr=0.1)
-    assert tgkg.load(tmp_path, model=Popularity).evaluate() == run.metrics
+    assert tgkg.load(tmp_path, model=Popularity, device="cpu").evaluate() == run.metrics
     with pytest.raises(InputError, match="model=ItsClass"):
         tgkg.load(tmp_path)
 
@@ -230,7 +235,9 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_weights(tmp_path, monk
     good = train(Popularity, epochs=1)
     with pytest.raises(InputError, match="NaN in epoch 2"):
         train(Popularity, epochs=5, out=tmp_path, on_epoch=poison)
-    assert torch.equal(tgkg.load(tmp_path, model=Popularity).model.table.weight, good.model.table.weight)
+    assert torch.equal(
+        tgkg.load(tmp_path, model=Popularity, device="cpu").model.table.weight, good.model.table.weight
+    )
 
 
 def test_running_out_of_memory_names_the_setting(monkeypatch):

@@ -12,7 +12,7 @@ from tgkg.analysis.page import render
 from tgkg.errors import InputError
 from tgkg.run.trained import Run, load
 from tgkg.store.files import require_new, write_file
-from tgkg.training import hardware
+from tgkg.training import memory
 
 
 def _signed(page: bytes) -> bytes:
@@ -55,7 +55,7 @@ def report(
     if out is not None:
         require_new(Path(out), overwrite)
     loaded = [run if isinstance(run, Run) else load(run, device=device) for run in given]
-    with hardware.explaining_memory_errors():
+    with memory.explaining_memory_errors():
         page = _signed(render(loaded).encode(errors="replace"))
     path = _default_path(loaded[0].path or Path()) if out is None else Path(out)
     write_file(path, page, overwrite or out is None)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tgkg.errors import InputError
-from tgkg.run.checkpoints import require_same_job
+from tgkg.run.jobs import resumed_job
 from tgkg.store.folder import RunFolder
 
 try:
@@ -29,8 +29,8 @@ _STATES = {"complete": TrialState.COMPLETE, "stopped": TrialState.FAIL}
 class Study:
     """Asks for trials and records their outcomes. :func:`open_study` makes one."""
 
-    def __init__(self, study: optuna.Study, seed: int) -> None:
-        self.study, self.seed = study, seed
+    def __init__(self, study: optuna.Study, job: dict[str, Any]) -> None:
+        self.study, self.job = study, job
 
     @property
     def outcomes(self) -> list[dict[str, Any]]:
@@ -46,7 +46,7 @@ class Study:
 
     def ask(self) -> optuna.Trial:
         """The next trial. Its draws depend only on the finished ones, so resuming changes none."""
-        seed = int(np.random.SeedSequence([self.seed, self.finished]).generate_state(1)[0])
+        seed = int(np.random.SeedSequence([self.job["seed"], self.finished]).generate_state(1)[0])
         self.study.sampler = optuna.samplers.TPESampler(
             n_startup_trials=_RANDOM_TRIALS, multivariate=False, constant_liar=False, seed=seed
         )
@@ -74,10 +74,10 @@ def open_study(folder: RunFolder | None, job: dict[str, Any], resume: bool) -> I
             storage=storage, pruner=pruner, study_name="tgkg", direction="maximize", load_if_exists=True
         )
         if folder is not None and "job" in study.user_attrs:
-            require_same_job(study.user_attrs["job"], job, folder)
+            job = resumed_job(study.user_attrs["job"], job, folder)
         else:
             study.set_user_attr("job", job)
-        yield Study(study, job["seed"])
+        yield Study(study, job)
 
 
 def _journal(folder: RunFolder, resume: bool) -> JournalStorage:

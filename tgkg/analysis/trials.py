@@ -13,8 +13,8 @@ from tgkg.errors import InputError
 from tgkg.models.base import Model
 from tgkg.models.settings import Settings
 from tgkg.run.assessment import Assessor
-from tgkg.training import hardware
-from tgkg.training.trainer import Diverged, Trainer, seed_for
+from tgkg.training import memory
+from tgkg.training.trainer import Diverged, Trainer, seeded_for
 
 if TYPE_CHECKING:
     import optuna
@@ -58,8 +58,8 @@ class TrialRunner:
             self.settings.parse(asdict(self.settings) | dict(changes)),
             self.assessor.history("train"),
         )
-        seed_for(self.seed, 0)
-        model = self.kind.build(settings, history).to(history.device)
+        with seeded_for(self.seed, 0, history.device):
+            model = self.kind.build(settings, history).to(history.device)
         trainer = Trainer(model, history, partial(self.assessor.validate, model), self.seed)
         try:
             for entry in trainer.epochs(track=self._in_time):
@@ -78,7 +78,7 @@ class TrialRunner:
         log: list[dict[str, Any]] = []
         started, error = time.monotonic(), None
         try:
-            with hardware.explaining_memory_errors():
+            with memory.explaining_memory_errors(training=True):
                 state = self._train(trial, changes, log)
         except _OutOfTime:
             state = "stopped"

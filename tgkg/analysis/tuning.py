@@ -4,20 +4,22 @@ import logging
 import math
 import os
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 
 from tgkg.analysis.trials import TrialRunner, suggest
 from tgkg.data.dataset import TemporalDataset
+from tgkg.devices import choose_device
 from tgkg.errors import InputError
 from tgkg.models.base import Model
-from tgkg.models.registry import choose_settings, model_class, model_name
+from tgkg.models.registry import model_class, model_name
 from tgkg.run.assessment import Assessor
 from tgkg.run.fitting import data_for
+from tgkg.run.jobs import define_job
 from tgkg.store.folder import RunFolder
-from tgkg.training import hardware
+from tgkg.training import memory
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +29,8 @@ class Tuning:
     """What :func:`tune` returns.
 
     Args:
-        settings: The best trial's changes to the preset, with those that you fixed, for :func:`tgkg.train`.
+        settings: The best trial's changes to the preset, with those that you or the device fixed, for
+            :func:`tgkg.train`.
         valid_mrr: That trial's validation MRR.
         best_trial: Its number, from 1.
         trials: Each trial's ``trial``, ``state``, ``valid_mrr``, ``epochs``, ``seconds``, ``settings`` and
@@ -95,28 +98,26 @@ def tune(
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
     kind = model_class(model)
     data = data_for(kind, data, task)
-    chosen = choose_settings(kind, data.name, preset, settings)
+    place = choose_device(device)
+    job, chosen = define_job(kind, data, preset, settings, seed, place)
     space = {name: options for name, options in kind.search_space.items() if name not in settings}
     mistakes = {
         f"The model {model_name(kind)} has no setting left to tune.": not space,
         "A trial needs at least one epoch: see --epochs.": chosen.epochs < 1,
         f"--trials must be at least 1, not {trials}.": trials < 1,
         "--minutes or --timeout must be more than 0.": timeout is not None and not timeout > 0,
-        f"--seed must be 0 or more, not {seed}.": seed < 0,
         "--resume needs --out, the folder of the study to continue.": resume and out is None,
     }
     for message in filter(mistakes.get, mistakes):
         raise InputError(message)
-    job = {"model": model_name(kind), "task": data.task, "seed": seed, "data_hash": data.fingerprint}
-    job |= {"search_space": repr(space), "settings": asdict(chosen)}
-    run_trial = TrialRunner(kind, chosen, Assessor(data, hardware.choose_device(device)), seed, deadline)
-    with (
-        open_study(None if out is None else RunFolder(out), job, resume) as study,
-        hardware.recycling_memory(),
-    ):
+    job["search_space"] = repr(space)
+    with open_study(None if out is None else RunFolder(out), job, resume) as study, memory.recycling_memory():
+        by_device = study.job["device_defaults"]
+        chosen = replace(chosen, **by_device)
+        run_trial = TrialRunner(kind, chosen, Assessor(data, place), seed, deadline)
         while (done := study.finished) < trials and time.monotonic() < deadline:
             trial = study.ask()
             outcome = run_trial(trial, suggest(trial, space) if done else {})
             study.tell(trial, outcome)
             logger.info(f"trial {done + 1}/{trials}  {_described(outcome)}")
-        return _best(study.outcomes, {name: getattr(chosen, name) for name in settings})
+        return _best(study.outcomes, by_device | {name: getattr(chosen, name) for name in settings})

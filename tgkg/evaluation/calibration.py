@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from tgkg.devices import profile
 from tgkg.evaluation.comparison import candidate_blocks
 
 _FLOOR = -1e4  # stands in for a score of minus infinity
@@ -26,7 +27,7 @@ def fit_weights(scores: Sequence[Tensor], answers: Tensor) -> list[float]:
     """
     from scipy.optimize import minimize
 
-    rows = max(2**20 // scores[0].size(1), 1) if answers.device.type == "cpu" else len(answers)
+    rows = max(min(profile(answers.device).calibrated_cells // scores[0].size(1), len(answers)), 1)
     stacked = torch.stack([(part - part.amax(1, keepdim=True)).clamp_(min=_FLOOR) for part in scores])
     target = stacked[:, torch.arange(len(answers), device=answers.device), answers].sum(1).double()
     start = 1 / len(scores)

@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 
+from tgkg.devices import profile
 from tgkg.errors import InputError
 
 
 def candidate_blocks(scores: Tensor) -> tuple[Tensor, ...]:
     """``scores`` in blocks of candidates, so that temporaries stay in a CPU's cache."""
-    cells = 2**18 if scores.device.type == "cpu" else 2**26
+    cells = profile(scores.device).compared_cells
     return scores.split(max(cells // max(len(scores), 1), 256), dim=1)
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import SPLITS
+from tgkg.devices import profile
 from tgkg.errors import InputError, require_choice
 from tgkg.evaluation.calibration import top_probability
 from tgkg.evaluation.comparison import ranks
@@ -25,7 +26,7 @@ Score = Callable[[Tensor, Tensor, Tensor], Any]
 
 def chunks(time: np.ndarray, num_entities: int, task: str, device: torch.device) -> Iterator[slice]:
     """Cuts queries, sorted by ``time``, so that their scores fit in memory and a forecast's share a time."""
-    cells = 2**25 if device.type == "cpu" else 2**28
+    cells = profile(device).held_cells
     # Each chunk reads every entity's vector, so few queries would make the time grow as entities squared.
     size = min(max(cells // num_entities, min(_FEWEST_QUERIES, 8 * cells // num_entities), 1), 4096)
     starts = np.unique(time, return_index=True)[1].tolist() if task == "forecast" else [0]

@@ -74,6 +74,11 @@ class Model(torch.nn.Module):
         self.sizes = {"num_entities": num_entities, "num_relations": num_relations, **sizes}
 
     @classmethod
+    def device_defaults(cls, num_entities: int, device: torch.device) -> dict[str, Any]:
+        """The defaults that depend on the device, under the same names for each. A run records them."""
+        return {}
+
+    @classmethod
     def build(cls, settings: Any, history: History) -> Self:
         """A new model for the training facts in ``history``. Override it to derive sizes or fill buffers."""
         return cls(settings, history.num_entities, history.num_relations)
@@ -109,8 +114,9 @@ class Model(torch.nn.Module):
         """An epoch's cost, from which a CPU decides whether to compile: by default, queries × weights."""
         return len(history) * sum(weight.numel() for weight in self.parameters())
 
-    def compile_parts(self, device: torch.device) -> None:
-        """Applies :func:`torch.compile` where it pays. The trainer calls this for long runs only."""
+    def compile_parts(self, device: torch.device) -> bool | None:
+        """Applies :func:`torch.compile` where it pays, or returns false. It is called for long runs only."""
+        return False
 
     def use_sparse_gradients(self) -> bool:
         """Switches to sparse gradients if they pay, and says so. The trainer asks if it can take them."""

@@ -10,8 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tgkg import torch_private
 from tgkg.data.history import Batch, History
 from tgkg.data.index import spans
+from tgkg.devices import profile
 from tgkg.models.base import Evidence, Model, distinct_queries
 from tgkg.models.dage_budget import TrainingQueries, choose_windows, pack, training_edges
 from tgkg.models.dage_paths import PathSearch
@@ -25,7 +27,6 @@ AGES = [*range(512), *(512 * 2 ** (step / 16) for step in range(512))]
 """An age is rounded up to one of these: a whole number of units at first, and later a step of 4.4%."""
 
 _WORK_PER_ENTRY = 1500  # one entry of an edge's message takes a CPU as long as so many weights take a query
-_EDGES_IN_CACHE = 100_000  # a CPU scores fastest in pieces of this size
 
 
 def _age_bounds(history: History) -> Tensor:
@@ -67,21 +68,16 @@ def _advance(
 
 def _compiled_advance() -> Callable[..., tuple[Tensor, Tensor]]:
     """:func:`_advance`, compiled for graphs of any size: once for the first hop, once for the rest."""
-    from torch._functorch import config as functorch_config
-
-    # This fusion picks its kernels by size, so it would compile again as sizes vary.
-    options: dict[str, Any] = {"triton.mix_order_reduction": False}
-    known = {name: value for name, value in options.items() if name in torch._inductor.list_options()}
-    compiled = torch.compile(_advance, dynamic=False, options=known)
+    compiled = torch.compile(_advance, dynamic=False, options=torch_private.options_for_varying_sizes())
 
     def advance(conv: Any, cell: Any, dropout: float, ages: Tensor, *graph: Tensor) -> tuple[Tensor, Tensor]:
         state, *indices = graph
         if len(state) < 2:  # a size of 1 would get code of its own; no other size is below this one
             return _advance(conv, cell, dropout, ages, *graph)
-        torch._dynamo.maybe_mark_dynamic(state, 0)
+        torch_private.mark_varying(state, 0)
         for index in indices:
-            torch._dynamo.maybe_mark_dynamic(index, index.dim() - 1)
-        with functorch_config.patch(backward_pass_autocast="off"):  # the small tables stay in float32
+            torch_private.mark_varying(index, index.dim() - 1)
+        with torch_private.backward_without_autocast():  # the small tables stay in float32
             return compiled(conv, cell, dropout, ages, *graph)
 
     return advance
@@ -150,10 +146,12 @@ class DAGE(Model):
         edges = history.index(training_edges, self.windows, self.settings.batch_edges)
         return float(edges.sum()) * self.settings.dim * _WORK_PER_ENTRY
 
-    def compile_parts(self, device: torch.device) -> None:
-        """Fuses each hop's gathers, messages and gates. On a CPU a compiled softmax is not repeatable."""
-        if device.type == "cuda" or not self.settings.softmax:
-            self._training_advance = _compiled_advance()
+    def compile_parts(self, device: torch.device) -> bool:
+        """Fuses each hop's gathers, messages and gates. A compiled softmax is not repeatable."""
+        if self.settings.softmax and profile(device).repeatable:
+            return False
+        self._training_advance = _compiled_advance()
+        return True
 
     def _walk(
         self, subject: Tensor, relation: Tensor, time: Tensor, history: History
@@ -177,7 +175,7 @@ class DAGE(Model):
     def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
         """The logits ``[queries, entities]``, which are 0 where no path leads. Times may differ."""
         subject, relation, time, place = distinct_queries(subject, relation, time, history)
-        most = min(self.settings.batch_edges, _EDGES_IN_CACHE) if time.is_cpu else self.settings.batch_edges
+        most = min(self.settings.batch_edges, profile(time.device).scored_edges)
         edges = history.index(Expansion).count(subject, time, self.windows, most)
         logits = self.readout.weight.new_zeros(len(subject), history.num_entities)
         for start, stop in itertools.pairwise([0, *pack((edges.cpu().numpy(), most))]):

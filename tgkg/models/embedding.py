@@ -14,6 +14,7 @@ from tgkg.models.base import Model
 from tgkg.models.sampling import announce_sampling, draws_for
 from tgkg.models.settings import Count, Settings, Size, Weight
 from tgkg.nn.all_entity import Gate, all_entity_loss, all_entity_scores, sample_candidates
+from tgkg.nn.shares import with_other_shares
 
 
 @dataclass
@@ -160,7 +161,8 @@ class EmbeddingModel(Model):
         settings, query = self.settings, self.query(subject, relation, step)
         candidates, target, gate, bias = self.candidates, answer, query.gate, None
         if draws := draws_for(settings.negatives, self.num_entities):
-            columns, bias = sample_candidates(answer, self.num_entities, draws)
+            answers = with_other_shares(answer, self.num_entities)
+            columns, bias = sample_candidates(answers, self.num_entities, draws)
             candidates, target = (
                 self.entity_rows(candidates, columns),
                 torch.arange(len(answer), device=answer.device),

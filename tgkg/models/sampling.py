@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from tgkg.nn.products import rounded_up
+from tgkg.nn.shares import with_other_shares
 
 logger = logging.getLogger(__name__)
 
@@ -13,18 +14,23 @@ _MOST_ENTITIES = 100_000
 _DRAWS = 2048
 
 
-def draws_for(negatives: int, num_entities: int, most: int | None = None) -> int:
+def usual_draws(num_entities: int) -> int:
+    """The size of a sample that nobody has set."""
+    return min(_DRAWS, num_entities // 12)
+
+
+def draws_for(negatives: int, num_entities: int) -> int:
     """The entities to draw for each step's softmax, or 0 to use all.
 
-    ``negatives`` is the setting. If it is 0, sampling starts above ``most`` entities, by default 100,000.
+    ``negatives`` is the setting. If it is 0, sampling starts above 100,000 entities.
     """
-    draws = negatives or (min(_DRAWS, num_entities // 12) if num_entities > (most or _MOST_ENTITIES) else 0)
+    draws = negatives or (usual_draws(num_entities) if num_entities > _MOST_ENTITIES else 0)
     return draws if draws < num_entities else 0
 
 
-def announce_sampling(negatives: int, num_entities: int, most: int | None = None) -> None:
-    """Says so if training has switched by itself."""
-    if not negatives and (draws := draws_for(negatives, num_entities, most)):
+def announce_sampling(negatives: int, num_entities: int) -> None:
+    """Says so if training takes the sample that a default gives."""
+    if 0 < (draws := draws_for(negatives, num_entities)) == usual_draws(num_entities):
         logger.warning(
             f"With {num_entities:,} entities, training uses a sampled softmax ({draws} draws a step; see "
             "the setting negatives). Evaluation and prediction still rank all entities."
@@ -37,7 +43,7 @@ def sample_entities(required: Tensor, num_entities: int, draws: int) -> tuple[Te
     A sum with those weights is an unbiased estimate of the sum over all entities. The others are evenly
     spaced from a random start, and bring the total to one of few sizes.
     """
-    required, device = required.unique(), required.device
+    required, device = with_other_shares(required, num_entities).unique(), required.device
     others = num_entities - len(required)
     count = min(rounded_up(len(required) + draws) - len(required), others)
     start = torch.randint(max(others, 1), ())

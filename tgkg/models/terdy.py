@@ -1,7 +1,6 @@
 """TeRDy: a relation's slow part meets smoothed time, and its fast part the gradient of time."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -14,6 +13,7 @@ from tgkg.models.embedding import Query, of_rows
 from tgkg.models.settings import Share, Weight
 from tgkg.models.tcompounde import TCompoundE, TCompoundESettings
 from tgkg.nn.frequency_split import FrequencySplit
+from tgkg.nn.shares import total
 
 
 @dataclass
@@ -88,11 +88,13 @@ class TeRDy(TCompoundE):
         query = self.compound(subject, relation, step, timed)
 
         def spectrum_norm(part: Tensor) -> Tensor:  # of the batch's rows, by Parseval's theorem
-            return (settings.dim * part.square().sum(1).index_select(0, position).sum() + 1e-12).sqrt()
+            return (settings.dim * total(part.square().sum(1).index_select(0, position).sum()) + 1e-12).sqrt()
 
         def penalty() -> Tensor:
             apart = spectrum_norm(high) - spectrum_norm(low - high)
-            return query.penalty() + settings.frequency * apart / len(relation)
+            rows_here = apart.new_full((), len(relation))
+            share = rows_here / total(rows_here)  # the term is over the square of the whole batch's size
+            return query.penalty() + settings.frequency * apart / len(relation) * share**2
 
         return Query(query.vector, penalty)
 
@@ -100,8 +102,3 @@ class TeRDy(TCompoundE):
         long = times.mean(1, keepdim=True) if self.settings.time_smoothing else times
         short = _first_difference(times) if self.settings.time_gradient else times
         return weight * long + (1 - weight) * short
-
-    def compile_parts(self, device: torch.device) -> None:
-        # The Fourier transforms stay eager kernels, which is as fast here.
-        warnings.filterwarnings("ignore", "Torchinductor does not support code generation for complex")
-        super().compile_parts(device)

@@ -13,6 +13,7 @@ from tgkg.data.history import Batch, History
 from tgkg.data.index import add_rows, inverted
 from tgkg.data.name_words import NameWords
 from tgkg.data.trace_tables import squash
+from tgkg.devices import profile
 from tgkg.models.base import Evidence, Model, distinct_queries, strongest
 from tgkg.models.sampling import announce_sampling, draws_for, sample_entities
 from tgkg.models.settings import Count, Settings, Share, Size, Weight
@@ -118,7 +119,7 @@ class Trace(Model):
         else:
             time, order = time.sort(stable=True)
             subject, relation, hidden, place = subject[order], relation[order], hidden[order], inverted(order)
-        sizes, parts = group_sizes(time, 512 if time.is_cpu else 4096, history.num_entities), []
+        sizes, parts = group_sizes(time, profile(time.device).scored_queries, history.num_entities), []
         for rows in torch.arange(len(time), device=time.device).split(sizes):
             queries = subject[rows], relation[rows]
             inputs = self.features(history)(*queries, time[rows], None if hidden is None else hidden[rows])

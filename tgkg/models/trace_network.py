@@ -11,7 +11,8 @@ from tgkg.data.index import add_rows
 from tgkg.data.trace_tables import BROAD, WALKS, decay_for
 from tgkg.nn.all_entity import in_candidate_blocks
 from tgkg.nn.bit_dropout import BitDropout
-from tgkg.nn.products import VaryingLinear, linear, reshaped, with_spare_rows
+from tgkg.nn.products import VaryingLinear, linear, with_spare_rows
+from tgkg.torch_private import reshaped
 
 
 def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:

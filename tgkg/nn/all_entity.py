@@ -8,25 +8,24 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tgkg.devices import profile
 from tgkg.nn.products import linear
 
 Gate = tuple[Tensor, Tensor]
 """Two tables ``a [queries, k]`` and ``b [candidates, k]``. Each score is multiplied by ``σ(a · b)``."""
 
 _EXCLUDED = -1e4  # a bias that takes a candidate out of the softmax
-_CELLS = {"cpu": 2**25, "cuda": 2**28}  # logits held at once
-_BLOCK = 4096  # candidates
 
 
 def in_candidate_blocks(score: Callable[[slice], Tensor], candidates: Tensor) -> Tensor:
     """``score(block)`` for blocks of ``candidates``, side by side, so that a CPU's temporaries stay small."""
-    size = len(candidates)
-    if size <= 4 * _BLOCK or not candidates.is_cpu or torch.is_grad_enabled():
+    size, width = len(candidates), profile(candidates.device).candidate_block
+    if size <= 4 * width or torch.is_grad_enabled():
         return score(slice(None))
-    first = score(slice(_BLOCK))
+    first = score(slice(width))
     scores = first.new_empty(len(first), size)
-    for start in range(0, size, _BLOCK):
-        block = slice(start, start + _BLOCK)
+    for start in range(0, size, width):
+        block = slice(start, start + width)
         scores[:, block] = score(block) if start else first
     return scores
 
@@ -47,7 +46,7 @@ class _CrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, target: Tensor, bias: Tensor | None, dtype: torch.dtype, *tables: Tensor) -> Tensor:
         size = len(tables[1])
-        padding = -size % 64 if target.is_cuda else 0  # tensor cores want aligned sizes
+        padding = -size % profile(target.device).alignment
         columns = torch.arange(size + padding, device=target.device)
         if padding:
             bias = F.pad(tables[1].new_zeros(size) if bias is None else bias, (0, padding), value=_EXCLUDED)
@@ -60,7 +59,7 @@ class _CrossEntropy(torch.autograd.Function):
         loss = torch.zeros((), dtype=exact, device=target.device)
         left_parts: list[list[Tensor]] = [[] for _ in lefts]
         right_sums: list[Any] = [None] * len(rights)
-        rows = max(_CELLS[target.device.type] // size, 1)
+        rows = max(profile(target.device).held_cells // size, 1)
         for start in range(0, len(target), rows):
             answer = target[start : start + rows].unsqueeze(1)
             chunks = [left[start : start + rows] for left in lefts]

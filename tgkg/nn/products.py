@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tgkg.torch_private import reshaped
+
 _FEWEST_ROWS, _LEAST_WORK = 64, 2**24  # below these, preparing the operands costs more than it saves
 
 # torch multiplies float32 with MKL, which leaves an AMD processor's AVX-512 unused. oneDNN uses it.
@@ -24,11 +26,6 @@ def with_spare_rows(x: Tensor) -> Tensor:
     """``x`` with rows of zeros, up to a :func:`rounded_up` number."""
     spare = rounded_up(len(x)) - len(x)
     return torch.cat([x, x.new_zeros(spare, *x.shape[1:])]) if spare else x
-
-
-def reshaped(x: Tensor, *shape: int) -> Tensor:
-    """A view of a temporary ``x`` that autograd takes for a new tensor: cheap to change in place."""
-    return torch.ops.aten._unsafe_view(x.contiguous(), shape)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, varying: bool = False) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import SPLITS
 from tgkg.data.history import History
+from tgkg.devices import profile
 from tgkg.evaluation.calibration import fit_weights
 from tgkg.evaluation.evaluator import Evaluator, Score
 from tgkg.evaluation.protocol import Protocol
@@ -16,9 +17,7 @@ from tgkg.models.base import Model
 from tgkg.models.recurrence import Recurrence, RecurrenceSettings
 from tgkg.training import processes
 
-# Queries are sampled past these many scores: in a validation between epochs, and for calibration.
-_VALIDATION_CELLS = {"cpu": 2**30, "cuda": 2**35}
-_CALIBRATION_CELLS = 2**25
+_CALIBRATION_CELLS = 2**25  # past this many scores, calibration samples its queries
 _FEWEST_CALIBRATION_QUERIES = 128
 
 
@@ -44,7 +43,7 @@ class Assessor:
 
     @cached_property
     def _validation(self) -> Evaluator:
-        most = _VALIDATION_CELLS[self.device.type] // self.data.num_entities
+        most = profile(self.device).validated_cells // self.data.num_entities
         return Evaluator(self.data, "valid", Protocol(filter_test=False), self.device, most)
 
     def validate(self, model: Model) -> float:

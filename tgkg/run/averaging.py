@@ -6,6 +6,7 @@ from copy import deepcopy
 
 import torch
 
+from tgkg import devices
 from tgkg.errors import InputError
 from tgkg.models.average import Average
 from tgkg.models.registry import MODELS, blueprint
@@ -13,7 +14,7 @@ from tgkg.models.settings import Settings
 from tgkg.run.assessment import Assessor
 from tgkg.run.trained import Run, load, require_free
 from tgkg.store.folder import RunFolder
-from tgkg.training import hardware
+from tgkg.training import memory
 
 
 def average(
@@ -35,7 +36,7 @@ def average(
         raise InputError("An average needs at least two runs.")
     if out is not None and not overwrite:
         require_free(RunFolder(out))
-    place = hardware.choose_device(device)
+    place = devices.choose_device(device)
     members = [run if isinstance(run, Run) else load(run, device=place) for run in runs]
     data = members[0].data
     for number, run in enumerate(members, start=1):
@@ -48,14 +49,15 @@ def average(
             )
         if run.name not in (*MODELS, "average"):
             raise InputError(f"{label} uses your own model class, which an average cannot load again.")
-    assessor, models = Assessor(data, place), [deepcopy(run.model).to(place) for run in members]
-    with hardware.explaining_memory_errors(), hardware.recycling_memory():
+    with devices.seeded(0, place), memory.explaining_memory_errors(), memory.recycling_memory():
+        assessor, models = Assessor(data, place), [deepcopy(run.model).to(place) for run in members]
         plans, sizes = [blueprint(model) for model in models], (data.num_entities, 2 * data.num_relations)
         model = Average(Settings(epochs=0), *sizes, members=plans, weights=assessor.weigh(models))
         for copy, original in zip(model.members, models, strict=True):
             copy.load_state_dict(original.state_dict())
         job = {"model": "average", "task": data.task, "data_hash": data.fingerprint, "settings": {}}
         record = {"job": job, "log": [], "best_epoch": 0, "refit": False} | assessor.conclude(model.to(place))
+    record |= {"device": devices.name_of(place), "precision": "float32"}
     result = Run(model, data, record, place)
     for run in members:
         if run.known is not run.data:

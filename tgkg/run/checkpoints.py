@@ -1,12 +1,8 @@
 """The state of unfinished training, from which ``--resume`` continues."""
 
 import time
-from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
-from tgkg.errors import InputError
-from tgkg.models.registry import MODELS, model_class
 from tgkg.store.folder import UNFINISHED, RunFolder
 from tgkg.store.parts import pack_tensors, unpack_tensors
 from tgkg.training import processes
@@ -14,21 +10,6 @@ from tgkg.training.trainer import Trainer
 
 _BYTES_PER_SECOND = 2e8
 _MOST_TIME_SAVING = 0.1
-
-
-def require_same_job(saved: Mapping[str, Any], job: Mapping[str, Any], folder: RunFolder) -> None:
-    """Refuses to resume with anything changed, and names each change. An unsaved setting has its default."""
-    defaults = asdict(model_class(job["model"]).settings_class()) if job["model"] in MODELS else {}
-    was, now = ({**defaults, **one, **one["settings"]} for one in (saved, job))
-    changed = [name for name in now if name != "settings" and was.get(name) != now[name]]
-    changes = [
-        "the data differs" if name == "data_hash" else f"{name} was {was.get(name)} and is now {now[name]}"
-        for name in (["model"] if "model" in changed else changed)
-    ]
-    if changes:
-        raise InputError(
-            f"Cannot resume {folder.path}: {'; '.join(changes)}. Repeat the command, or use another --out."
-        )
 
 
 class Checkpoints:
@@ -51,9 +32,7 @@ class Checkpoints:
     def _read(self) -> tuple[dict[str, Any], dict[str, bytes]] | None:
         if self.folder is None or not self.folder.has(UNFINISHED):
             return None
-        record, parts = self.folder.read(UNFINISHED)
-        require_same_job(record["job"], self.job, self.folder)
-        return record, parts
+        return self.folder.read(UNFINISHED)
 
     def restore(self, trainer: Trainer) -> None:
         """Puts the first trainer that asks into the saved state, if there is one."""

@@ -3,26 +3,29 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import torch
 
+from tgkg import devices
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import SPLITS
 from tgkg.data.history import History
 from tgkg.errors import InputError
 from tgkg.models.base import Model
-from tgkg.models.registry import blueprint, choose_settings, model_class, model_name, rebuild
+from tgkg.models.registry import blueprint, model_class, model_name, rebuild
 from tgkg.models.settings import Settings
 from tgkg.run.assessment import Assessor
-from tgkg.run.checkpoints import Checkpoints, require_same_job
+from tgkg.run.checkpoints import Checkpoints
+from tgkg.run.jobs import define_job, resumed_job
 from tgkg.run.trained import Run, load, require_free
 from tgkg.store.folder import FINISHED, UNFINISHED, RunFolder
-from tgkg.training import hardware, processes
+from tgkg.training import memory, processes
 from tgkg.training.progress import Progress, TensorBoardLog
-from tgkg.training.trainer import Diverged, Trainer, seed_for
+from tgkg.training.step import precision_for
+from tgkg.training.trainer import Diverged, Trainer, seeded_for
 
 Listener = Callable[[dict[str, Any]], None]
 
@@ -56,8 +59,11 @@ class _Fitter:
         self, history: History, assessor: Assessor | None = None, last: int | None = None
     ) -> tuple[Model, dict[str, Any]]:
         """A model with its best weights, and the record of its training."""
-        seed_for(self.seed, 0)
-        model = self.kind.build(self.settings, history).to(history.device)
+        with seeded_for(self.seed, 0, history.device):
+            model = self.kind.build(self.settings, history).to(history.device)
+        device = devices.name_of(history.device)
+        precision = str(precision_for(model, history.device)).removeprefix("torch.")
+        self.progress.start(model_name(self.kind), device, precision, self.settings.tuned)
         trainer = Trainer(model, history, partial(assessor.validate, model) if assessor else None, self.seed)
         self.checkpoints.restore(trainer)
         try:
@@ -74,7 +80,11 @@ class _Fitter:
                 ) from None
         best = rebuild(blueprint(model), self.kind)  # free of compiled parts, exactly as a loaded run is
         best.load_state_dict(trainer.best_weights())
-        return best.to(history.device), {"log": trainer.log, "best_epoch": trainer.best_epoch}
+        record: dict[str, Any] = {"log": trainer.log, "best_epoch": trainer.best_epoch}
+        record |= {"device": device, "precision": precision}
+        if trainer.step is not None:
+            record |= {"compiled": trainer.step.compiled, "captured": trainer.step.captured}
+        return best.to(history.device), record
 
 
 def _fit_run(fit: _Fitter, data: TemporalDataset, device: torch.device) -> Run:
@@ -90,6 +100,12 @@ def _fit_run(fit: _Fitter, data: TemporalDataset, device: torch.device) -> Run:
     fit.checkpoints.before_refit = record
     model, training = fit(assessor.history(*SPLITS), last=record["best_epoch"])
     return Run(model, data, record | {"refit": True, "refit_log": training["log"]}, device)
+
+
+def _saved_job(folder: RunFolder) -> tuple[dict[str, Any], bool] | None:
+    """The job of the folder's latest run, if it has one, and whether that is finished."""
+    manifest = next(filter(folder.has, (UNFINISHED, FINISHED)), None)
+    return None if manifest is None else (folder.record(manifest)["job"], manifest == FINISHED)
 
 
 def train(
@@ -129,26 +145,28 @@ def train(
     """
     kind = model_class(model)
     data = data_for(kind, data, task)
-    chosen, place = choose_settings(kind, data.name, preset, settings), hardware.choose_device(device)
-    if seed < 0:
-        raise InputError(f"--seed must be 0 or more, not {seed}.")
+    place = devices.choose_device(device)
+    job, chosen = define_job(kind, data, preset, settings, seed, place)
+    job["refit"] = refit
     if resume and out is None:
         raise InputError("--resume needs --out, the folder of the run to continue.")
-    job = {"model": model_name(kind), "task": data.task, "seed": seed, "refit": refit}
-    job |= {"data_hash": data.fingerprint, "settings": asdict(chosen)}
-    processes.join(place)
-    first, folder = processes.number() == 0, None if out is None else RunFolder(out)
     with ExitStack() as stack:
+        stack.enter_context(seeded_for(seed, 0, place))
+        processes.join(place)
+        first, folder = processes.number() == 0, None if out is None else RunFolder(out)
         if folder is not None:
             if first:
                 stack.enter_context(folder.locked())
-            if resume and processes.from_first(lambda: folder.has(FINISHED) and not folder.has(UNFINISHED)):
-                require_same_job(processes.from_first(folder.record)["job"], job, folder)
-                return load(folder.path, kind, place)
+            if resume and (found := processes.from_first(partial(_saved_job, folder))):
+                saved, finished = found
+                job = resumed_job(saved, job, folder)
+                chosen = replace(chosen, **job["device_defaults"])
+                if finished:
+                    return load(folder.path, kind, place)
             if first and not (resume or overwrite):
                 require_free(folder)
-        stack.enter_context(hardware.explaining_memory_errors())
-        stack.enter_context(hardware.recycling_memory())
+        stack.enter_context(memory.explaining_memory_errors(training=True))
+        stack.enter_context(memory.recycling_memory())
         listeners = [TensorBoardLog(os.fspath(tensorboard)) if tensorboard and first else None, on_epoch]
         shown = Progress(chosen.epochs, progress and first)
         fit = _Fitter(

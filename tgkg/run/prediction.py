@@ -15,6 +15,7 @@ from tgkg.errors import InputError
 from tgkg.models.base import Evidence, Model
 from tgkg.run.answering import Answer, Answerer
 from tgkg.run.questions import PARTS, Question, parse_question, read_questions
+from tgkg.training.memory import explaining_memory_errors
 
 _REASONS = 5
 
@@ -63,6 +64,7 @@ class Predictor:
     def _answerer(self) -> Answerer:
         return Answerer(self.model, self.history, self.temperature)
 
+    @explaining_memory_errors()
     def rows(self, given: Mapping[str, Any], table: Any, top: int, explain: bool) -> list[dict[str, Any]]:
         """The named answers to the ``given`` query, or to each row of ``table``, as plain values.
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 import tgkg
+from tgkg import devices
 from tgkg.data.dataset import TemporalDataset
 from tgkg.errors import InputError, require_choice
 from tgkg.evaluation.protocol import Protocol
@@ -21,7 +22,7 @@ from tgkg.run.assessment import Assessor
 from tgkg.run.prediction import Predictor
 from tgkg.store.folder import FINISHED, UNFINISHED, RunFolder
 from tgkg.store.parts import pack_data, pack_tensors, unpack_data, unpack_tensors
-from tgkg.training import hardware, processes
+from tgkg.training import memory, processes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,6 +87,7 @@ class Run:
             "model": self.name,
             "seconds_per_epoch": statistics.median(warm),
             **{key: self.record[key] for key in ("best_epoch", "temperature", "refit")},
+            **{key: self.record.get(key) for key in ("device", "precision")},
             **results,
             "protocol": results["protocol"] + ("; measured before the refit" if self.record["refit"] else ""),
         }
@@ -109,10 +111,10 @@ class Run:
                     "that. Train without --refit to use another protocol."
                 )
             return self.metrics
-        processes.join(self.device)
         assessor = Assessor(self.data, self.device)
         baseline = assessor.baseline(self.record["baseline_scale"])
-        with hardware.explaining_memory_errors(), hardware.recycling_memory():
+        with devices.using(self.device), memory.explaining_memory_errors(), memory.recycling_memory():
+            processes.join(self.device)
             return self._labelled(
                 assessor.metrics(self.model, self.record["temperature"], baseline, protocol)
             )
@@ -162,7 +164,7 @@ class Run:
         import pandas as pd
 
         require_choice("kind of embedding", kind, ("entities", "relations"))
-        with torch.no_grad():
+        with torch.no_grad(), memory.explaining_memory_errors():
             table = self.model.embeddings(self.predictor.history).get(kind)
         if table is None:
             raise InputError(f"The model {self.name} learns no vectors for {kind}.")
@@ -243,16 +245,18 @@ def load(
         model: The class of the model, if it is your own.
         device: By default a GPU, if there is one, whatever the run was trained on.
     """
-    folder, place = RunFolder(path), hardware.choose_device(device)
-    record, parts = folder.read()
+    folder, place = RunFolder(path), devices.choose_device(device)
     try:
-        with torch.random.fork_rng(devices=[]):
+        with memory.explaining_memory_errors(), torch.random.fork_rng(devices=[]):
+            record, parts = folder.read()
             network = rebuild(record["model"], model)
-        network.load_state_dict(unpack_tensors(parts["weights.safetensors"]))
-        run = Run(network.to(place), unpack_data(parts, "data"), record, place)
-        run.known = _known_facts(parts, run.data)
+            network.load_state_dict(unpack_tensors(parts["weights.safetensors"]))
+            run = Run(network, unpack_data(parts, "data"), record, place)
+            run.known = _known_facts(parts, run.data)
         repr(run)  # reads the record's other fields, so that a missing one is found now
     except (KeyError, TypeError, RuntimeError) as error:
         raise folder.damaged(f"{FINISHED} does not fit its files ({error})") from error
+    with memory.explaining_memory_errors():
+        network.to(place)
     run.path = folder.path.resolve()
     return run

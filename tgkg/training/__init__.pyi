@@ -1,2 +1,1 @@
-from .hardware import choose_device as choose_device
 from .trainer import Trainer as Trainer

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tgkg.devices import profile
 from tgkg.models.settings import Settings
 
 
@@ -19,13 +20,17 @@ def _adagrad(
 
 
 class CapturableAdagrad(torch.optim.Optimizer):
-    """Adagrad with its rate in a tensor, which torch's own cannot capture. ``update`` may be compiled."""
+    """Adagrad with its rate in a tensor, which torch's own cannot capture."""
 
     def __init__(self, parameters: Iterable[Tensor], lr: Tensor, weight_decay: float) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
-        self.update = _adagrad
+        self._update = _adagrad
         for weight in self.param_groups[0]["params"]:
             self.state[weight] = {"sum": torch.zeros_like(weight), "step": torch.zeros(())}
+
+    def compile(self) -> None:
+        """Fuses each weight's update into one kernel."""
+        self._update = torch.compile(_adagrad, dynamic=False)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -35,24 +40,20 @@ class CapturableAdagrad(torch.optim.Optimizer):
             [weight.grad for weight in weights],
             [self.state[weight]["sum"] for weight in weights],
         )
-        self.update(weights, gradients, sums, group["lr"], group["weight_decay"])
+        self._update(weights, gradients, sums, group["lr"], group["weight_decay"])
 
 
-def make_optimizer(
-    parameters: list[Tensor], settings: Settings, compiled: bool, sparse: bool
-) -> torch.optim.Optimizer:
+def make_optimizer(parameters: list[Tensor], settings: Settings, sparse: bool) -> torch.optim.Optimizer:
     """The optimiser that ``settings`` name. Its rate is a tensor on the parameters' device."""
-    on_gpu, decay = parameters[0].is_cuda, settings.weight_decay
-    lr = torch.tensor(settings.lr, device=parameters[0].device)
+    device, decay = parameters[0].device, settings.weight_decay
+    capturable = profile(device).captures
+    lr = torch.tensor(settings.lr, device=device)
     if settings.optimizer != "adagrad":
         kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-        return kind(parameters, lr, weight_decay=decay, fused=True, capturable=on_gpu)
-    if not on_gpu:
-        return torch.optim.Adagrad(parameters, lr, weight_decay=decay, fused=not sparse)
-    optimizer = CapturableAdagrad(parameters, lr, decay)
-    if compiled:
-        optimizer.update = torch.compile(_adagrad, dynamic=False)
-    return optimizer
+        return kind(parameters, lr, weight_decay=decay, fused=True, capturable=capturable)
+    if capturable:
+        return CapturableAdagrad(parameters, lr, decay)
+    return torch.optim.Adagrad(parameters, lr, weight_decay=decay, fused=not sparse)
 
 
 def rate_factor(schedule: str, progress: float) -> float:

@@ -9,15 +9,17 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from tgkg.data.history import Batch, History
+from tgkg.devices import profile
+from tgkg.models.base import distinct_queries
+
 Value = TypeVar("Value")
 
 
 def join(device: torch.device) -> None:
     """Joins the other processes, if ``torchrun`` started some."""
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        dist.init_process_group(profile(device).collectives)
         atexit.register(dist.destroy_process_group)
 
 
@@ -37,6 +39,18 @@ def from_first(compute: Callable[[], Value]) -> Value:
     if count() > 1:
         dist.broadcast_object_list(box)
     return box[0]
+
+
+def share_of(batch: Batch, history: History, fixed_shapes: bool) -> Batch | None:
+    """This process's part of a batch, or ``None`` if there is too little to go round.
+
+    The answers to one query stay together, as a loss may weigh them against each other. A model with
+    ``fixed_shapes`` needs one size at every step, and gets every n-th row.
+    """
+    if fixed_shapes:
+        return batch.take(slice(number(), None, count())) if len(batch.time) >= count() else None
+    subjects, *_, query = distinct_queries(batch.subject, batch.relation, batch.time, history)
+    return batch.take(query * count() // len(subjects) == number()) if len(subjects) >= count() else None
 
 
 def add_up(tensors: list[Tensor]) -> None:

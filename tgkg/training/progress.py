@@ -16,6 +16,12 @@ class Progress:
     def __init__(self, epochs: int, visible: bool) -> None:
         self.epochs, self.console = epochs, Console(stderr=True, quiet=not visible, highlight=False)
 
+    def start(self, model: str, device: str, precision: str, tuned: bool) -> None:
+        """Says what is trained, where and how."""
+        path = "tuned" if tuned else "plain"
+        line = f"Training {model} on {device} in {precision}, on the {path} path."
+        self.console.print(line, markup=False, soft_wrap=True)
+
     def track(self, batches: Sequence[Batch]) -> Iterator[Batch]:
         """The batches, under a bar."""
         if self.console.quiet or not self.console.is_terminal:

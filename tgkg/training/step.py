@@ -1,89 +1,184 @@
 """One training step: eager, compiled, or replayed as a CUDA graph."""
 
+import logging
+import os
+import shutil
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
 import torch
 from torch import Tensor
 
+from tgkg import devices
 from tgkg.data.history import Batch, History
+from tgkg.errors import gist
 from tgkg.models.base import Model
-from tgkg.models.settings import Settings
-from tgkg.training import hardware, processes
-from tgkg.training.optimizers import make_optimizer
+from tgkg.nn.shares import sharing
+from tgkg.training import processes
+from tgkg.training.optimizers import CapturableAdagrad, make_optimizer
+from tgkg.training.replay import Replay
 
-_EAGER_STEPS = 2  # before capture, so that indexes, optimiser state and compiled code exist
-_GPU_STEPS_TO_COMPILE = 1000
-_CPU_WORK_TO_COMPILE = 1e13  # queries × weights over the whole run: some minutes on a laptop
+logger = logging.getLogger(__name__)
+
+_WARM_UP_STEPS = 2  # before capture, so that indexes, optimiser state and compiled code exist
+_USUAL_CXX = {"win32": "cl", "darwin": "clang++"}.get(sys.platform, "g++")
+# Small tables stay in float32 on purpose, and TeRDy's Fourier transforms are as fast uncompiled.
+_IDLE_ADVICE = "TensorFloat32 tensor cores|Torchinductor does not support code generation for complex"
+
+
+def precision_for(model: Model, device: torch.device) -> torch.dtype:
+    """The type in which training multiplies large matrices. Weights and evaluation stay in float32."""
+    learns = model.settings.epochs > 0 and any(weight.requires_grad for weight in model.parameters())
+    pays = not (model.varying_sizes and devices.profile(device).kernel_per_size)
+    lowered = learns and model.settings.tuned and pays and devices.has_bfloat16(device)
+    return torch.bfloat16 if lowered else torch.float32
 
 
 def _should_compile(model: Model, history: History, steps_per_epoch: int) -> bool:
+    settings, profile = model.settings, devices.profile(history.device)
+    if not settings.tuned or settings.compile != "auto":
+        return settings.tuned and settings.compile == "always"
+    return (
+        steps_per_epoch * settings.epochs >= profile.steps_to_compile
+        or model.epoch_work(history) * settings.epochs >= profile.work_to_compile
+    )
+
+
+def _takes_sparse_gradients(model: Model, device: torch.device) -> bool:
+    """Plain Adagrad leaves a row without a gradient as it is."""
     settings = model.settings
-    if history.device.type == "cuda":
-        long_run = steps_per_epoch * settings.epochs >= _GPU_STEPS_TO_COMPILE
-    else:
-        long_run = model.epoch_work(history) * settings.epochs >= _CPU_WORK_TO_COMPILE
-    wanted = {"auto": long_run, "always": True, "never": False}[settings.compile]
-    return settings.tuned and wanted and hardware.can_compile(history.device)
-
-
-def _takes_sparse_gradients(settings: Settings, device: torch.device) -> bool:
-    """Plain Adagrad leaves a row without a gradient as it is. A GPU gains more from capturing the step."""
     plain = settings.optimizer == "adagrad" and not (settings.weight_decay or settings.clip)
-    return plain and settings.tuned and device.type == "cpu" and processes.count() == 1
+    return plain and settings.tuned and devices.profile(device).sparse_updates and processes.count() == 1
+
+
+def _announce_failure(saving: str, cause: str) -> None:
+    logger.warning(f"Training goes on more slowly, as {saving} failed: {cause}.")
 
 
 class Step:
-    """Updates a model on one batch a call, by the fastest path that its settings and the machine allow."""
+    """Updates a model on one batch a call, by the fastest path that its settings and the machine allow.
+
+    Attributes:
+        precision: See :func:`precision_for`.
+        sparse: Whether the entities' tables get sparse updates.
+        compiled: Whether any of the step is compiled. It turns false if that fails.
+        captured: The same for replaying it as a CUDA graph.
+    """
 
     def __init__(self, model: Model, history: History, steps_per_epoch: int) -> None:
         self.model, self.history = model, history
-        self.sparse = _takes_sparse_gradients(model.settings, history.device) and model.use_sparse_gradients()
-        self.compiled = not self.sparse and _should_compile(model, history, steps_per_epoch)
-        if self.compiled:
-            model.compile_parts(history.device)
+        device = history.device
+        self.precision = precision_for(model, device)
+        self.sparse = _takes_sparse_gradients(model, device) and model.use_sparse_gradients()
         self.weights: list[Tensor] = [weight for weight in model.parameters() if weight.requires_grad]
-        self.optimizer = make_optimizer(self.weights, model.settings, self.compiled, self.sparse)
-        tuned, on_gpu = model.settings.tuned, history.device.type == "cuda"
-        self.bfloat16 = (
-            tuned and hardware.has_bfloat16(history.device) and (on_gpu or not model.varying_sizes)
-        )
-        self.captured = tuned and on_gpu and model.fixed_shapes and processes.count() == 1
-        self._stream = torch.cuda.Stream() if self.captured else None
-        self._graph: torch.cuda.CUDAGraph | None = None
+        self.optimizer = make_optimizer(self.weights, model.settings, self.sparse)
+        self.compiled = self._compiling_failed = False
+        if not self.sparse and _should_compile(model, history, steps_per_epoch):
+            self._compile()
+        replays = model.settings.tuned and model.fixed_shapes and devices.profile(device).captures
+        self._replay = Replay(device) if replays and processes.count() == 1 else None
         self._calls = 0
+
+    @property
+    def captured(self) -> bool:
+        return self._replay is not None and self._replay.graph is not None
+
+    def _compile(self) -> None:
+        device, compiler = self.history.device, os.environ.get("CXX", _USUAL_CXX)
+        try:
+            self.compiled = self.model.compile_parts(device) is not False
+            if isinstance(self.optimizer, CapturableAdagrad):
+                self.optimizer.compile()
+                self.compiled = True
+            if self.compiled and devices.profile(device).needs_cxx and not shutil.which(compiler):
+                raise FileNotFoundError(f"the C++ compiler {compiler} is not installed")
+        except Exception as error:
+            self.compiled, self._compiling_failed = False, True
+            _announce_failure("compiling", gist(error))
 
     def __call__(self, batch: Batch, lr: float) -> Tensor:
         """Takes the step, and returns its loss without waiting for the device."""
         self.optimizer.param_groups[0]["lr"].fill_(lr)
-        if self._stream is None:
-            return self._update(batch)
         self._calls += 1
-        if self._calls <= _EAGER_STEPS:
-            self._stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self._stream):
-                loss = self._update(batch)
-            self._stream.synchronize()
-            return loss
-        if self._graph is None:
-            self._inputs, self._graph = Batch(*map(torch.clone, batch)), torch.cuda.CUDAGraph()
+        if self._calls <= _WARM_UP_STEPS:
+            with self._warming_up():
+                return self._update_or_stop_compiling(batch)
+        if self._replay is not None and not self.captured:
             self.optimizer.zero_grad()
-            with torch.cuda.graph(self._graph, stream=self._stream):
-                self._loss = self._update(self._inputs)
-        torch._foreach_copy_(list(self._inputs), list(batch))
-        self._graph.replay()
-        return self._loss
+            try:
+                self._replay.capture(self._update, batch)
+            except Exception as error:
+                self._replay = None
+                _announce_failure("capturing the step as a CUDA graph", gist(error))
+        return self._update_or_stop_compiling(batch) if self._replay is None else self._replay(batch)
+
+    @contextmanager
+    def _warming_up(self) -> Iterator[None]:
+        with warnings.catch_warnings(), self._replay.warming_up() if self._replay else nullcontext():
+            warnings.filterwarnings("ignore", _IDLE_ADVICE)
+            yield
+
+    def _mark_state(self) -> Callable[[], None]:
+        """A function that undoes what half a step does to the random generators and the batch statistics."""
+        rewind_generators = devices.mark_generators(self.history.device)
+        saved = [(buffer, buffer.clone()) for buffer in self.model.buffers()]
+
+        def rewind() -> None:
+            rewind_generators()
+            for buffer, before in saved:
+                buffer.copy_(before)
+
+        return rewind
+
+    def _update_or_stop_compiling(self, batch: Batch) -> Tensor:
+        """Code is compiled when it first runs. An error that the eager step lacks is the compiler's."""
+        if not self.compiled:
+            return self._update(batch)
+        rewind = self._mark_state() if self._calls == 1 else None
+        try:
+            return self._update(batch)
+        except Exception as error:
+            cause = gist(error)
+        self.compiled, self._compiling_failed = False, True
+        if rewind is not None:
+            rewind()
+        loss = self._update(batch)
+        _announce_failure("compiling", cause)
+        return loss
+
+    def _stance(self) -> AbstractContextManager[Any]:
+        return torch.compiler.set_stance("force_eager") if self._compiling_failed else nullcontext()
+
+    def _update(self, batch: Batch) -> Tensor:
+        with self._stance():
+            self.optimizer.zero_grad()
+            loss = self._backward(batch) if processes.count() == 1 else self._shared_backward(batch)
+            if self.model.settings.clip:
+                torch.nn.utils.clip_grad_norm_(self.weights, self.model.settings.clip)
+            with torch.sparse.check_sparse_tensor_invariants(False):  # torch warns if this is left unsaid
+                self.optimizer.step()
+        return loss
 
     @torch.enable_grad()
     def _backward(self, batch: Batch, share: float = 1.0) -> Tensor:
-        with torch.autocast(self.history.device.type, torch.bfloat16, self.bfloat16, not self.captured):
+        lowered, keeps_casts = self.precision == torch.bfloat16, self._replay is None
+        with torch.autocast(self.history.device.type, torch.bfloat16, lowered, keeps_casts):
             loss = self.model.loss(batch, self.history)
         loss = loss if share == 1 else loss * share
         loss.backward()
         return loss.detach().float()
 
     def _shared_backward(self, batch: Batch) -> Tensor:
-        """Each process takes every n-th query, and the gradients add up to those of the whole batch."""
-        part = batch.take(slice(processes.number(), None, processes.count()))
-        share = float((part.entry >= 0).sum() / (batch.entry >= 0).sum())
-        loss = self._backward(part, share) if share else torch.zeros((), device=self.history.device)
+        """Leaves in every process the gradient of the whole batch."""
+        part = processes.share_of(batch, self.history, self.model.fixed_shapes)
+        if part is None:
+            loss = self._backward(batch, 1 / processes.count())
+        else:
+            with sharing():
+                loss = self._backward(part, float((part.entry >= 0).sum() / (batch.entry >= 0).sum()))
         users = loss.new_tensor([weight.grad is not None for weight in self.weights])
         gradients = [
             torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in self.weights
@@ -91,13 +186,4 @@ class Step:
         processes.add_up([loss, users, *gradients])
         for weight, gradient, used in zip(self.weights, gradients, users.tolist(), strict=True):
             weight.grad = gradient if used else None
-        return loss
-
-    def _update(self, batch: Batch) -> Tensor:
-        self.optimizer.zero_grad()
-        loss = self._backward(batch) if processes.count() == 1 else self._shared_backward(batch)
-        if self.model.settings.clip:
-            torch.nn.utils.clip_grad_norm_(self.weights, self.model.settings.clip)
-        with torch.sparse.check_sparse_tensor_invariants(False):  # torch warns if this is left unsaid
-            self.optimizer.step()
         return loss

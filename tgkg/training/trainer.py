@@ -3,15 +3,17 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from tgkg import devices
 from tgkg.data.history import Batch, History
 from tgkg.models.base import Model
-from tgkg.training import hardware, processes
+from tgkg.training import processes
 from tgkg.training.optimizers import rate_factor
 from tgkg.training.step import Step
 
@@ -20,9 +22,9 @@ class Diverged(ArithmeticError):
     """The loss or a weight is no longer finite."""
 
 
-def seed_for(seed: int, epoch: int) -> None:
+def seeded_for(seed: int, epoch: int, device: torch.device) -> AbstractContextManager[None]:
     """Seeds torch for one epoch, so that a resumed run draws what an unbroken one would."""
-    torch.manual_seed(int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0]))
+    return devices.seeded(int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0]), device)
 
 
 def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -80,10 +82,11 @@ class Trainer:
             and any(True for _ in self.model.parameters())
             and not self._out_of_patience()
         ):
-            entry = self._train_epoch(track)
-            due = entry["epoch"] % settings.validate_every == 0 or entry["epoch"] == last
-            if self.validate is not None and due:
-                entry["valid_mrr"] = self._validated(self.validate)
+            with seeded_for(self.seed, len(self.log) + 1, self.history.device):
+                entry = self._train_epoch(track)
+                due = entry["epoch"] % settings.validate_every == 0 or entry["epoch"] == last
+                if self.validate is not None and due:
+                    entry["valid_mrr"] = self._validated(self.validate)
             self.log.append(entry)
             if self.best_epoch == entry["epoch"]:
                 self._best = {name: value.clone() for name, value in self.model.state_dict().items()}
@@ -92,20 +95,19 @@ class Trainer:
     def _train_epoch(self, track: Callable[[Sequence[Batch]], Iterator[Batch]]) -> dict[str, Any]:
         settings, device, done = self.model.settings, self.history.device, len(self.log)
         started = time.perf_counter()
-        seed_for(self.seed, done + 1)
         batches = self.model.train().batches(self.history)
         step = self.step = self.step or self._make_step(len(batches))
         total = torch.zeros((), device=device)
         for position, batch in enumerate(track(batches)):
             progress = (done + (position + 0.5) / len(batches)) / settings.epochs
             total += step(batch, settings.lr * rate_factor(settings.schedule, progress))
-            if device.type == "cpu" and not total.isfinite():
+            if not (devices.profile(device).queues_work or total.isfinite()):
                 break
         loss = float(total) / len(batches)
         if not (math.isfinite(loss) and torch.nn.utils.get_total_norm(step.weights).isfinite()):
             raise Diverged
         processes.copy_from_first(self.model.buffers())
-        hardware.synchronize(device)
+        devices.synchronize(device)
         return {"epoch": done + 1, "loss": loss, "seconds": time.perf_counter() - started}
 
     def _make_step(self, steps_per_epoch: int) -> Step:

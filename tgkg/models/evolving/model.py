@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from tgkg.data.history import Batch, History
+from tgkg.devices import profile
 from tgkg.models.base import Model
 from tgkg.models.evolving.cell import Cell
 from tgkg.models.evolving.heads import Heads
@@ -23,10 +24,9 @@ from tgkg.models.evolving.windows import (
     aligned,
 )
 from tgkg.models.evolving.words import InitialEntities, word_links
-from tgkg.models.sampling import announce_sampling, draws_for, sample_entities
+from tgkg.models.sampling import announce_sampling, draws_for, sample_entities, usual_draws
 from tgkg.nn import PeriodicCorrespondence
-
-_MOST_ON_A_CPU = 4096  # entities that a tuned run evolves in full
+from tgkg.torch_private import writes_to
 
 
 class PeriodicChoice(NamedTuple):
@@ -38,10 +38,6 @@ class PeriodicChoice(NamedTuple):
 
 def _memo(history: History) -> dict[str, Any]:
     return {}
-
-
-def _most_entities(settings: EvolvingSettings, device: torch.device) -> int | None:
-    return _MOST_ON_A_CPU if settings.tuned and device.type == "cpu" else None
 
 
 def _pad_rows(x: Tensor, rows: int) -> Tensor:
@@ -69,8 +65,6 @@ class EvolvingModel(Model):
         "history_weight": [0.0, 0.3, 0.6, 0.9],
         "name_words": [True, False],
     }
-    padded_on: tuple[str, ...]
-    """The kinds of device on which training pads everything to fixed shapes."""
     entity_update: ClassVar[type[torch.nn.Module]]
     convolves_messages: ClassVar[bool]
     decodes_time: ClassVar[bool]
@@ -91,7 +85,6 @@ class EvolvingModel(Model):
         super().__init__(settings, num_entities, num_relations, **sizes)
         self.origin, self.unit = origin, unit
         self.fixed_shapes = not draws_for(settings.negatives, num_entities)
-        self.padded_on = ("cuda",) if self.fixed_shapes else ()
         self.entities = InitialEntities(num_entities, settings.dim, num_words, num_links)
         self.relations = torch.nn.Parameter(
             torch.nn.init.xavier_normal_(torch.empty(num_relations, settings.dim))
@@ -102,9 +95,15 @@ class EvolvingModel(Model):
         self._training_spell = object()
 
     @classmethod
+    def device_defaults(cls, num_entities: int, device: torch.device) -> dict[str, Any]:
+        """Evolving every idle entity is most of a CPU's work, so it samples them from fewer entities on."""
+        samples = num_entities > profile(device).evolved_entities
+        return {"negatives": usual_draws(num_entities) if samples else 0}
+
+    @classmethod
     def build(cls, settings: EvolvingSettings, history: History) -> Self:
         """A new model with the time scale and the words of ``history``."""
-        announce_sampling(settings.negatives, history.num_entities, _most_entities(settings, history.device))
+        announce_sampling(settings.negatives, history.num_entities)
         first, last = int(history.time[0]), int(history.time[-1])
         links = word_links(history.names if settings.name_words else [], settings.word_unit)
         scale = first, history.unit, (last - first) / history.unit + 1
@@ -157,6 +156,10 @@ class EvolvingModel(Model):
             trails[1].append(relations)
         return trails
 
+    def pads(self, device: torch.device) -> bool:
+        """Whether training pads everything to fixed shapes, so that its step can be captured."""
+        return self.settings.tuned and self.fixed_shapes and profile(device).captures
+
     def _windows(self, history: History) -> Windows:
         return history.index(Windows, self.settings.window, self.settings.rcu)
 
@@ -179,9 +182,7 @@ class EvolvingModel(Model):
             self.training or torch.is_grad_enabled() or torch.is_autocast_enabled(history.device.type)
         )
         memo = history.index(_memo) if predicts else {}
-        versions = [
-            (weight.data_ptr(), weight.is_inference() or weight._version) for weight in self.parameters()
-        ]
+        versions = [(weight.data_ptr(), writes_to(weight)) for weight in self.parameters()]
         key = self._training_spell, versions, repr(self.settings), windows.position(time)
         if memo.get("key") != key:
             entities, relations = self.evolve(windows.before(time))
@@ -201,7 +202,7 @@ class EvolvingModel(Model):
     def batches(self, history: History) -> Sequence[Batch]:
         """Whole snapshots in a random order, cut only if they exceed the batch size."""
         batches = super().batches(history)
-        if history.device.type not in self.padded_on:
+        if not self.pads(history.device):
             return batches
         return PaddedBatches(batches, aligned(max(len(batch.time) for batch in batches), 8))
 
@@ -210,15 +211,14 @@ class EvolvingModel(Model):
         settings, query = self.settings, (batch.subject, batch.relation, batch.time)
         answers = history.index(EarlierAnswers) if settings.history_weight else None
         triples, mask, chosen, weights = torch.stack(batch[:3]), None, None, None
-        if history.device.type in self.padded_on:
+        if self.pads(history.device):
             windows = history.index(PaddedWindows, settings.window, settings.rcu)
             entities, relations = self.evolve(windows.before(batch.time[:1].contiguous()), padded=True)
             earlier = None if answers is None else answers.padded_mask(*query, len(entities[0]))
             mask = batch.entry >= 0
         else:
             window = self._windows(history).before(int(batch.time[0]))
-            most = _most_entities(settings, history.device)
-            if draws := draws_for(settings.negatives, self.num_entities, most):
+            if draws := draws_for(settings.negatives, self.num_entities):
                 required = [batch.subject, batch.object, *(snapshot.edge_index[0] for snapshot in window)]
                 required += [] if answers is None else [answers.pairs(*query)[1]]
                 chosen, weights = sample_entities(torch.cat(required), self.num_entities, draws)
@@ -235,7 +235,7 @@ class EvolvingModel(Model):
 
     def compile_parts(self, device: torch.device) -> None:
         """Compiles the cell and the heads, or without padding the part that reads no edges."""
-        if device.type in self.padded_on:
+        if self.pads(device):
             self.cell.compile(dynamic=False)
             self.heads.compile(dynamic=False)
         else:

@@ -29,7 +29,7 @@ class EvolvingSettings(Settings):
             ``word`` takes each word.
         angle: The degrees a step that a state may turn from its initial state unpunished, or 0 for any.
         negatives: The idle entities that a training step evolves, to stand for all. With 0, all are used up
-            to 100,000, or up to 4,096 in a tuned run on a CPU.
+            to 100,000. On a CPU past 4,096 entities the default is a twelfth of them, and at most 2,048.
     """
 
     dim: Size = 200

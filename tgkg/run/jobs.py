@@ -1,0 +1,52 @@
+"""A job: all that decides a training's result, on any machine. It is the model, settings, seed and data."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import torch
+
+from tgkg.data.dataset import TemporalDataset
+from tgkg.errors import InputError
+from tgkg.models.base import Model
+from tgkg.models.registry import choose_settings, model_name
+from tgkg.models.settings import Settings
+from tgkg.store.folder import RunFolder
+from tgkg.store.upgrade import upgraded_job
+
+
+def define_job(
+    kind: type[Model],
+    data: TemporalDataset,
+    preset: str | None,
+    changes: Mapping[str, Any],
+    seed: int,
+    device: torch.device,
+) -> tuple[dict[str, Any], Settings]:
+    """The job as plain values, and its settings. ``device_defaults`` holds those that the device chose."""
+    if seed < 0:
+        raise InputError(f"--seed must be 0 or more, not {seed}.")
+    offered = kind.device_defaults(data.num_entities, device)
+    by_device = {name: value for name, value in offered.items() if name not in changes}
+    settings = replace(choose_settings(kind, data.name, preset, changes), **by_device)
+    job = {"model": model_name(kind), "task": data.task, "seed": seed, "data_hash": data.fingerprint}
+    return job | {"settings": asdict(settings), "device_defaults": by_device}, settings
+
+
+def resumed_job(saved: Mapping[str, Any], job: Mapping[str, Any], folder: RunFolder) -> dict[str, Any]:
+    """``job``, with the defaults of the device that began it. Any other change is named and refused."""
+    saved = upgraded_job(saved, job)
+    kept = {name: value for name, value in saved["device_defaults"].items() if name in job["device_defaults"]}
+    resumed = {**job, "settings": job["settings"] | kept, "device_defaults": job["device_defaults"] | kept}
+    was, now = ({**one, **one["settings"]} for one in (saved, resumed))
+    nested = ("settings", "device_defaults")
+    changed = [name for name in now if name not in nested and was.get(name) != now[name]]
+    changes = [
+        "the data differs" if name == "data_hash" else f"{name} was {was.get(name)} and is now {now[name]}"
+        for name in (["model"] if "model" in changed else changed)
+    ]
+    if changes:
+        raise InputError(
+            f"Cannot resume {folder.path}: {'; '.join(changes)}. Repeat the command, or use another --out."
+        )
+    return resumed

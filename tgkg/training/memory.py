@@ -1,0 +1,63 @@
+"""Reusing memory, and running out of it."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from tgkg.errors import InputError
+
+_BLOCK_BYTES = 31 * 2**20  # glibc's moving threshold rises to 32 MiB at most
+_RESERVED_BLOCKS = 128
+_FULL_MEMORY = ("allocate memory", "not enough memory", "bad_alloc", "bad allocation")
+_FULL_GPU = ("out of memory", "_ALLOC_FAILED")
+
+
+def _can_reserve() -> bool:
+    """Whether this is glibc, and addresses that hold nothing are free of charge."""
+    if platform.libc_ver()[0] != "glibc":
+        return False
+    import resource
+
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    return all(limit == resource.RLIM_INFINITY for limit in limits)
+
+
+@contextmanager
+def recycling_memory() -> Iterator[None]:
+    """Has glibc reuse large freed blocks. By default each is mapped anew, and pays for its page faults.
+
+    This grows the heap by untouched blocks, and frees all but the top one. Tensors of any size then come from
+    the gap below it, which glibc cannot hand back. ``mallopt`` would do the same, but cannot be undone.
+    """
+    if not _can_reserve():
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    libc.free(libc.malloc(_BLOCK_BYTES))  # from now on, blocks of this size come from the heap
+    *gap, top = sorted(libc.malloc(_BLOCK_BYTES) or 0 for _ in range(_RESERVED_BLOCKS))
+    for block in gap:
+        libc.free(block)
+    try:
+        yield
+    finally:
+        libc.free(top)
+        libc.malloc_trim(0)
+
+
+@contextmanager
+def explaining_memory_errors(training: bool = False) -> Iterator[None]:
+    """Turns a failed allocation into a message that says what to do."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        on_gpu = isinstance(error, torch.OutOfMemoryError) or any(text in str(error) for text in _FULL_GPU)
+        if not (on_gpu or isinstance(error, MemoryError) or any(text in str(error) for text in _FULL_MEMORY)):
+            raise
+        cause = "The GPU is out of memory." if on_gpu else "Out of memory."
+        lower = " Lower batch_size or dim, as in --set batch_size=128." if training else ""
+        free = "Close other programs that use it, or use --device cpu." if on_gpu else "Close other programs."
+        raise InputError(f"{cause}{lower} {free}") from error
