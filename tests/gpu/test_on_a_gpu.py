@@ -1,0 +1,147 @@
+"""The GPU branches of every model. Without a GPU, test_simulation.py runs them on a simulated one."""
+
+import os
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+import pytest
+import torch
+from tiny import CASES, Popularity, exactly, interrupt, train
+
+import tgkg
+from tgkg import devices
+from tgkg.models import model_class
+
+SIMULATED = "TGKG_SIMULATE_GPU" in os.environ
+pytestmark = pytest.mark.skipif(not (SIMULATED or torch.cuda.is_available()), reason="needs a GPU")
+CAPTURED = [case for case in CASES if case[0] not in ("trace", "dage", "recurrence")]
+QUERIES = [("e0 g0", "r1", None), (None, "r1", "e0 g0"), ("e0 g0", None, "e1 g0")]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def gpu():
+    if SIMULATED:
+        from simulated_gpu import simulated_gpu
+    with simulated_gpu() if SIMULATED else nullcontext():
+        yield
+
+
+def on_gpu(name, task=None, intervals=False, **options):
+    """A run of a few steps an epoch, on the device that is chosen by default."""
+    task = task or model_class(name).tasks[0]
+    data = tgkg.datasets.generate(120, 12, 2, 6, task, intervals)
+    return train(name, data=data, **{"device": None, "batch_size": 64, "epochs": 1} | options)
+
+
+def losses(run):
+    return [entry["loss"] for entry in run.record["log"]]
+
+
+def assert_same_answers(run, other, **options):
+    for query in QUERIES:
+        chances = [one.predict(*query, top=30, **options).probability.tolist() for one in (run, other)]
+        assert chances[0] == pytest.approx(chances[1], abs=1e-3)
+
+
+@pytest.mark.parametrize(("name", "task"), CASES)
+def test_a_run_trains_on_the_gpu_and_moves_between_devices(name, task, tmp_path):
+    run = on_gpu(name, task, epochs=2, out=tmp_path / "gpu")
+    assert run.metrics["device"].startswith("cuda:0 (")
+    native = name != "recurrence" and torch.cuda.is_bf16_supported(including_emulation=False)
+    assert run.metrics["precision"] == ("bfloat16" if native else "float32")
+    assert run.record.get("captured", False) == ((name, task) in CAPTURED)
+
+    on_cpu = tgkg.load(tmp_path / "gpu", device="cpu")
+    assert on_cpu.evaluate()["test"]["mrr"] == pytest.approx(run.metrics["test"]["mrr"], abs=0.02)
+    on_cpu.save(tmp_path / "cpu")
+    back = tgkg.load(tmp_path / "cpu")
+    assert all(tensor.is_cuda for tensor in back.model.state_dict().values())
+    assert_same_answers(back, on_cpu, explain=back.model.inductive)
+    if name != "recurrence":
+        pd.testing.assert_frame_equal(*(one.embeddings("relations") for one in (back, on_cpu)), atol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "task"), CAPTURED)
+def test_replayed_steps_equal_plain_ones(name, task, monkeypatch):
+    monkeypatch.setattr("tgkg.devices.has_bfloat16", lambda device: False)
+    replayed, plain = (on_gpu(name, task, epochs=2, tuned=tuned, **exactly(name)) for tuned in (True, False))
+    assert replayed.record["captured"]
+    assert not plain.record["captured"]
+    assert losses(replayed) == pytest.approx(losses(plain), rel=1e-3)
+
+
+def test_the_plain_path_pads_nothing():
+    for tuned in (True, False):
+        run = on_gpu("rpc", epochs=0, tuned=tuned)
+        batches = run.model.batches(run.predictor.history)
+        assert any((batch.entry < 0).any() for batch in batches) == tuned
+
+
+@pytest.mark.parametrize(
+    ("name", "task"), [("trace", "forecast"), ("rpc", "forecast"), ("ttemp", "complete")]
+)
+def test_a_sampled_softmax_trains_on_intervals(name, task):
+    run = on_gpu(name, task, intervals=True, negatives=3)
+    assert 0 < losses(run)[0] < 10
+    assert run.record["captured"] == (name == "ttemp")
+
+
+@pytest.mark.parametrize(("first", "then"), [("cpu", "cuda"), ("cuda", "cpu")])
+@pytest.mark.parametrize("name", ["rpc", "ttemp"])
+def test_a_run_resumes_on_the_other_device_with_the_same_settings(name, first, then, tmp_path, monkeypatch):
+    monkeypatch.setattr(devices, "CPU", replace(devices.CPU, evolved_entities=4))
+    start = partial(on_gpu, name, epochs=2, **exactly(name))
+    with pytest.raises(KeyboardInterrupt):
+        start(device=first, out=tmp_path, on_epoch=interrupt)
+    resumed, unbroken = start(device=then, out=tmp_path, resume=True), start(device=first)
+    assert resumed.model.settings == unbroken.model.settings
+    assert (resumed.model.settings.negatives > 0) == ((name, first) == ("rpc", "cpu"))
+    assert losses(resumed) == pytest.approx(losses(unbroken), rel=0.05)
+
+
+def test_an_average_updates_and_reports(tmp_path):
+    run = tgkg.average([on_gpu("trace"), on_gpu("dage", device="cpu")], tmp_path / "run")
+    run.update(pd.DataFrame({"subject": ["New g0"], "relation": "r0", "object": "e1 g0", "time": 7}))
+    assert_same_answers(run, tgkg.load(tmp_path / "run", device="cpu"))
+    assert "e0 g0" in tgkg.analysis.report([run, on_gpu("rpc", window=3)]).read_text("utf-8")
+
+
+class Waiting(Popularity):
+    """It claims fixed shapes, but reads a result in each step."""
+
+    fixed_shapes = True
+
+    def score(self, subject, relation, time, history):
+        return torch.nn.functional.dropout(self.table(relation), 0.1, self.training) + 0 * int(time[0])
+
+    def batches(self, history):
+        return [history.points.take(slice(start, start + 8)) for start in range(0, 40, 8)]
+
+
+def test_a_step_that_cannot_be_captured_goes_on_eagerly(notices, monkeypatch):
+    monkeypatch.setattr("tgkg.devices.has_bfloat16", lambda device: False)
+    run, plain = on_gpu(Waiting, epochs=2), on_gpu(Waiting, epochs=2, tuned=False)
+    (notice,) = notices()
+    assert "capturing the step as a CUDA graph failed" in notice
+    assert not run.record["captured"]
+    assert losses(run) == pytest.approx(losses(plain), rel=1e-4)
+    assert on_gpu("rpc").record["captured"]
+
+
+class Forgetful(Popularity):
+    def score(self, subject, relation, time, history):
+        return self.table(relation) + torch.zeros(self.num_entities)
+
+
+def test_a_cpu_tensor_in_a_step_is_an_error():
+    with pytest.raises(RuntimeError, match="same device"):
+        on_gpu(Forgetful)
+
+
+def test_training_leaves_the_gpus_generator_alone():
+    torch.cuda.manual_seed(5)
+    before = torch.cuda.get_rng_state()
+    on_gpu("regcn")
+    assert torch.equal(torch.cuda.get_rng_state(), before)
