@@ -1,6 +1,7 @@
 """Reusing memory, and running out of it."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,19 +11,23 @@ import torch
 from tgkg.errors import InputError
 
 _BLOCK_BYTES = 31 * 2**20  # glibc's moving threshold rises to 32 MiB at most
-_RESERVED_BLOCKS = 128
+_MOST_RESERVED_BYTES = 2**33
 _FULL_MEMORY = ("allocate memory", "not enough memory", "bad_alloc", "bad allocation")
 _FULL_GPU = ("out of memory", "_ALLOC_FAILED")
 
 
-def _can_reserve() -> bool:
-    """Whether this is glibc, and addresses that hold nothing are free of charge."""
+def _blocks_to_reserve() -> int:
+    """Up to half the memory's worth; or none without glibc, or where unused addresses count to a limit."""
     if platform.libc_ver()[0] != "glibc":
-        return False
+        return 0
     import resource
 
     limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    return all(limit == resource.RLIM_INFINITY for limit in limits)
+    if any(limit != resource.RLIM_INFINITY for limit in limits):
+        return 0
+    return (
+        min(os.sysconf("SC_PHYS_PAGES") * resource.getpagesize() // 2, _MOST_RESERVED_BYTES) // _BLOCK_BYTES
+    )
 
 
 @contextmanager
@@ -32,13 +37,13 @@ def recycling_memory() -> Iterator[None]:
     This grows the heap by untouched blocks, and frees all but the top one. Tensors of any size then come from
     the gap below it, which glibc cannot hand back. ``mallopt`` would do the same, but cannot be undone.
     """
-    if not _can_reserve():
+    if not (blocks := _blocks_to_reserve()):
         yield
         return
     libc = ctypes.CDLL(None)
     libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
     libc.free(libc.malloc(_BLOCK_BYTES))  # from now on, blocks of this size come from the heap
-    *gap, top = sorted(libc.malloc(_BLOCK_BYTES) or 0 for _ in range(_RESERVED_BLOCKS))
+    *gap, top = sorted(libc.malloc(_BLOCK_BYTES) or 0 for _ in range(blocks))
     for block in gap:
         libc.free(block)
     try:
