@@ -1,10 +1,8 @@
 """Shows training on standard error, and optionally in TensorBoard."""
 
+import random
 from collections.abc import Iterator, Sequence
 from typing import Any
-
-from rich.console import Console
-from rich.progress import track
 
 from tgkg.data.history import Batch
 from tgkg.errors import InputError
@@ -14,7 +12,12 @@ class Progress:
     """A bar for the running epoch on a terminal, and one line for each finished epoch."""
 
     def __init__(self, epochs: int, visible: bool) -> None:
-        self.epochs, self.console = epochs, Console(stderr=True, quiet=not visible, highlight=False)
+        state = random.getstate()  # importing rich draws from the host's generator
+        from rich.console import Console
+
+        random.setstate(state)
+        self.epochs = epochs
+        self.console = Console(stderr=True, quiet=not visible, highlight=False)
 
     def start(self, model: str, device: str, precision: str, tuned: bool) -> None:
         """Says what is trained, where and how."""
@@ -24,6 +27,8 @@ class Progress:
 
     def track(self, batches: Sequence[Batch]) -> Iterator[Batch]:
         """The batches, under a bar."""
+        from rich.progress import track
+
         if self.console.quiet or not self.console.is_terminal:
             return iter(batches)
         return iter(track(batches, "training", console=self.console, transient=True))
