@@ -24,9 +24,9 @@ from tgkg.data import Batch
 from tgkg.evaluation import Evaluator
 from tgkg.evaluation.evaluator import Score
 from tgkg.models.registry import model_class
-from tgkg.run.assessment import Assessor
 from tgkg.run.jobs import define_job
 from tgkg.training import Trainer, memory
+from tgkg.training.assessment import Assessor
 
 _WARM_STEPS = 4
 

@@ -22,7 +22,7 @@ from tgkg import devices
 from tgkg.cli.options import parse_changes
 from tgkg.data.facts import row_keys
 from tgkg.evaluation import Evaluator
-from tgkg.run.assessment import Assessor
+from tgkg.training.assessment import Assessor
 from tgkg.transforms import SpliMe
 
 STUDIES = tomllib.loads(Path(__file__).with_name("studies.toml").read_text("utf-8"))

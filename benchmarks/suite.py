@@ -22,7 +22,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 import tgkg
 from tgkg import devices
-from tgkg.run.assessment import Assessor
+from tgkg.training.assessment import Assessor
 
 DATA = {
     "short": {"forecast": "baseball", "complete": "baseball"},

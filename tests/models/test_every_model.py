@@ -14,7 +14,7 @@ from tgkg import devices
 from tgkg.data import History
 from tgkg.models import MODELS, Model, model_class
 from tgkg.models.registry import choose_settings, presets
-from tgkg.run.assessment import Assessor
+from tgkg.training.assessment import Assessor
 
 every_case = pytest.mark.parametrize(("name", "task"), CASES)
 
@@ -34,8 +34,8 @@ def with_other_objects(data, changed):
 
 
 def test_no_model_is_missing_from_the_registry():
-    for module in pkgutil.iter_modules(tgkg.models.__path__):
-        importlib.import_module(f"tgkg.models.{module.name}")
+    for module in pkgutil.walk_packages(tgkg.models.__path__, "tgkg.models."):
+        importlib.import_module(module.name)
 
     def leaves(kind):
         children = [child for child in kind.__subclasses__() if child.__module__.startswith("tgkg.")]

@@ -87,7 +87,7 @@ def test_a_model_with_nothing_to_compile_needs_no_compiler(monkeypatch, notices)
 
 def test_a_models_own_error_is_not_blamed_on_the_compiler(compiler, notices, monkeypatch):
     compiler("eager")
-    monkeypatch.setattr("tgkg.models.ttemp.TTemp.query", lambda *_: 1 / 0)
+    monkeypatch.setattr("tgkg.models.embedding.ttemp.TTemp.query", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         train("ttemp", compile="always")
     assert not notices()

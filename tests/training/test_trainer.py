@@ -4,7 +4,7 @@ from tiny import train
 
 import tgkg
 from tgkg.data import History
-from tgkg.models.tcomplex import TComplEx
+from tgkg.models.embedding.tcomplex import TComplEx
 from tgkg.training import Trainer
 from tgkg.training.optimizers import CapturableAdagrad, rate_factor
 

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from tgkg.analysis.drawing import NoPicture
-from tgkg.analysis.methods import clusters, dage, rpc, splime, terdy, trace
+from tgkg.analysis.reports.drawing import NoPicture
+from tgkg.analysis.reports.methods import clusters, dage, rpc, splime, terdy, trace
 from tgkg.models.average import Average
 from tgkg.models.base import Model
-from tgkg.models.dage import DAGE
-from tgkg.models.embedding import EmbeddingModel
+from tgkg.models.dage.model import DAGE
+from tgkg.models.embedding.base import EmbeddingModel
+from tgkg.models.embedding.terdy import TeRDy
+from tgkg.models.embedding.ttemp import TTemp
 from tgkg.models.evolving.model import EvolvingModel
 from tgkg.models.recurrence import Recurrence
-from tgkg.models.splime import SpliMe
-from tgkg.models.terdy import TeRDy
-from tgkg.models.trace import Trace
-from tgkg.models.ttemp import TTemp
-from tgkg.run.trained import Run
+from tgkg.models.splime.model import SpliMe
+from tgkg.models.trace.model import Trace
+from tgkg.run.run import Run
 
 
 class Picture(NamedTuple):

@@ -2,12 +2,12 @@ from .calendar import UNKNOWN as UNKNOWN
 from .calendar import Calendar as Calendar
 from .dataset import TemporalDataset as TemporalDataset
 from .facts import Facts as Facts
-from .features import Features as Features
-from .features import HistoryFeatures as HistoryFeatures
+from .features.inputs import Features as Features
+from .features.inputs import HistoryFeatures as HistoryFeatures
+from .features.traces import Decay as Decay
+from .features.traces import Traces as Traces
 from .graph import TemporalGraph as TemporalGraph
 from .history import Batch as Batch
 from .history import History as History
 from .summary import describe as describe
-from .traces import Decay as Decay
-from .traces import Traces as Traces
 from .vocabulary import Vocabulary as Vocabulary

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from tgkg.devices import profile
-from tgkg.evaluation.comparison import candidate_blocks
+from tgkg.evaluation.counting import candidate_blocks
 
 _FLOOR = -1e4  # stands in for a score of minus infinity
 _PRIOR = 1e-3  # a weak pull towards the start, which keeps weights finite when every answer is ranked first

@@ -13,7 +13,7 @@ from tgkg.data.facts import SPLITS
 from tgkg.devices import profile
 from tgkg.errors import InputError, require_choice
 from tgkg.evaluation.calibration import top_probability
-from tgkg.evaluation.comparison import ranks
+from tgkg.evaluation.counting import ranks
 from tgkg.evaluation.protocol import Protocol
 from tgkg.evaluation.queries import AnswerFilter, all_queries, at_random_steps
 from tgkg.evaluation.ranking import Ranking

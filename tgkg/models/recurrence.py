@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from tgkg.data.features.traces import Decay, Traces
 from tgkg.data.history import History
-from tgkg.data.traces import Decay, Traces
 from tgkg.models.base import Evidence, Model, strongest
 from tgkg.models.settings import Count, Settings
 

@@ -13,17 +13,17 @@ from tgkg.models.base import Model
 from tgkg.models.settings import Settings
 
 MODELS = {
-    "trace": "tgkg.models.trace:Trace",
-    "rpc": "tgkg.models.rpc:RPC",
-    "regcn": "tgkg.models.regcn:REGCN",
-    "dage": "tgkg.models.dage:DAGE",
+    "trace": "tgkg.models.trace.model:Trace",
+    "rpc": "tgkg.models.evolving.rpc:RPC",
+    "regcn": "tgkg.models.evolving.regcn:REGCN",
+    "dage": "tgkg.models.dage.model:DAGE",
     "recurrence": "tgkg.models.recurrence:Recurrence",
-    "terdy": "tgkg.models.terdy:TeRDy",
-    "ttemp": "tgkg.models.ttemp:TTemp",
-    "tcompounde": "tgkg.models.tcompounde:TCompoundE",
-    "tcomplex": "tgkg.models.tcomplex:TComplEx",
-    "tntcomplex": "tgkg.models.tntcomplex:TNTComplEx",
-    "splime": "tgkg.models.splime:SpliMe",
+    "terdy": "tgkg.models.embedding.terdy:TeRDy",
+    "ttemp": "tgkg.models.embedding.ttemp:TTemp",
+    "tcompounde": "tgkg.models.embedding.tcompounde:TCompoundE",
+    "tcomplex": "tgkg.models.embedding.tcomplex:TComplEx",
+    "tntcomplex": "tgkg.models.embedding.tntcomplex:TNTComplEx",
+    "splime": "tgkg.models.splime.model:SpliMe",
 }
 _STORED = MODELS | {"average": "tgkg.models.average:Average"}
 

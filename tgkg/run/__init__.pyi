@@ -1,4 +1,4 @@
 from .averaging import average as average
 from .fitting import train as train
-from .trained import Run as Run
-from .trained import load as load
+from .run import Run as Run
+from .run import load as load

@@ -11,10 +11,10 @@ from tgkg.errors import InputError
 from tgkg.models.average import Average
 from tgkg.models.registry import MODELS, blueprint
 from tgkg.models.settings import Settings
-from tgkg.run.assessment import Assessor
-from tgkg.run.trained import Run, load, require_free
+from tgkg.run.run import Run, load, require_free
 from tgkg.store.folder import RunFolder
 from tgkg.training import memory
+from tgkg.training.assessment import Assessor
 
 
 def average(

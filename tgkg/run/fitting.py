@@ -17,12 +17,12 @@ from tgkg.errors import InputError
 from tgkg.models.base import Model
 from tgkg.models.registry import blueprint, model_class, model_name, rebuild
 from tgkg.models.settings import Settings
-from tgkg.run.assessment import Assessor
-from tgkg.run.checkpoints import Checkpoints
 from tgkg.run.jobs import define_job, resumed_job
-from tgkg.run.trained import Run, load, require_free
+from tgkg.run.run import Run, load, require_free
 from tgkg.store.folder import FINISHED, UNFINISHED, RunFolder
 from tgkg.training import memory, processes
+from tgkg.training.assessment import Assessor
+from tgkg.training.checkpoints import Checkpoints
 from tgkg.training.progress import Progress, TensorBoardLog
 from tgkg.training.step import precision_for
 from tgkg.training.trainer import Diverged, Trainer, seeded_for

@@ -1,0 +1,1 @@
+"""Decayed counts, walks and names: what history says about each candidate of a query."""

@@ -1,0 +1,1 @@
+"""DAGE: forecasts from paths of recent facts."""

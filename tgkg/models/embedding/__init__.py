@@ -1,0 +1,5 @@
+"""The embedding models, and what a new one is built from."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+"""SpliMe as a model: a static scorer over predicates that stand for stretches of time."""

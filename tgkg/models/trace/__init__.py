@@ -1,0 +1,1 @@
+"""Trace, the default model: a small network over decayed counts of history."""

@@ -1,0 +1,134 @@
+"""Ranks what could fill any one blank, from a model's scores of objects."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tgkg.data.history import History
+from tgkg.evaluation.counting import require_numbers
+from tgkg.evaluation.evaluator import chunks
+from tgkg.models.base import Model
+from tgkg.prediction.priors import Neighbours
+from tgkg.prediction.questions import Question
+
+_STEPS_FOR_RELATIONS = 16  # each step costs a query for each relation, so the likeliest stand for the rest
+
+
+class Answer(NamedTuple):
+    """A ranked fact as the model was asked it: from the entity ``source``, perhaps by an inverse relation."""
+
+    rank: int
+    probability: float
+    source: int
+    relation: int
+    time: int
+    target: int
+
+
+def _best(weights: np.ndarray, top: int) -> list[tuple[int, float, int]]:
+    """The rank, share and position of the ``top`` largest weights."""
+    shares, order = weights / weights.sum(), np.argsort(-weights, kind="stable")[:top]
+    return [(rank, float(shares[position]), int(position)) for rank, position in enumerate(order, start=1)]
+
+
+class Answerer:
+    """Answers questions in ids, with probabilities at a ``temperature``."""
+
+    def __init__(self, model: Model, history: History, temperature: float) -> None:
+        self.model, self.history, self.temperature = model, history, temperature
+        self.neighbours = Neighbours(history)
+
+    def __call__(self, questions: Sequence[Question], top: int) -> list[list[Answer]]:
+        """The ``top`` answers to each question. Those about an entity at one step are scored together."""
+        asked = [
+            (*self._directed(question), question.time, number)
+            for number, question in enumerate(questions)
+            if None in (question.subject, question.object) and question.at_one_step
+        ]
+        rows = np.array(sorted(asked, key=lambda row: (row[2], row[0])), dtype=np.int64).reshape(-1, 4)
+        answers: dict[int, list[Answer]] = {}
+        for chunk, probabilities in self._probabilities(rows[:, :3]):
+            best = (part.tolist() for part in probabilities.topk(min(top, self.history.num_entities)))
+            for (source, relation, time, number), *found in zip(rows[chunk].tolist(), *best, strict=True):
+                answers[number] = [
+                    Answer(rank, chance, source, relation, time, target)
+                    for rank, (chance, target) in enumerate(zip(*found, strict=True), start=1)
+                ]
+        return [
+            answers.get(number) or (self._relations if one.relation is None else self._over_steps)(one, top)
+            for number, one in enumerate(questions)
+        ]
+
+    @torch.no_grad()
+    def _probabilities(self, asked: np.ndarray) -> Iterator[tuple[slice, Tensor]]:
+        """P(target | source, relation, time) in chunks, for rows of those three that are sorted by time."""
+        history = self.history
+        columns = torch.tensor(asked.T.copy(), device=history.device)
+        for chunk in chunks(asked[:, 2], history.num_entities, history.task, history.device):
+            source, relation, time = columns[:, chunk]
+            scores = self.model.score(source, relation, time, history)
+            require_numbers(scores)
+            yield chunk, (scores.float() / self.temperature).softmax(1)
+
+    def _directed(self, question: Question) -> tuple[int, int]:
+        """The entity and relation from which a question with a relation is asked."""
+        assert question.relation is not None
+        if question.subject is not None:
+            return question.subject, question.relation
+        assert question.object is not None
+        return question.object, question.relation + self.history.num_relations // 2
+
+    def _steps(self, question: Question) -> np.ndarray:
+        """The steps that a question covers: its own, or those with facts in its period."""
+        if question.at_one_step:
+            return np.array([question.time])
+        steps = self.history.steps.cpu().numpy()
+        if question.time is None or question.end is None:
+            return steps
+        inside = steps[(question.time <= steps) & (steps <= question.end)]
+        return np.union1d(inside, [question.time, question.end])
+
+    def _joint(
+        self, source: int, relations: np.ndarray, steps: np.ndarray, prior: np.ndarray, target: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """From a ``prior [steps, relations]``: P(entity), and P(step, relation, ``target``) if given."""
+        grid = np.stack(np.broadcast_arrays(source, relations, steps[:, None]), axis=-1).reshape(-1, 3)
+        joint = torch.tensor(prior.ravel(), device=self.history.device)
+        entities = torch.zeros(self.history.num_entities, device=self.history.device)
+        for chunk, probabilities in self._probabilities(grid):
+            entities += joint[chunk].float() @ probabilities
+            if target is not None:
+                joint[chunk] *= probabilities[:, target].clamp(min=1e-38)
+        return entities.cpu().numpy(), joint.view(prior.shape).cpu().numpy()
+
+    def _relations(self, question: Question, top: int) -> list[Answer]:
+        """Bayes' rule: P(r | s, o) is proportional to P(o | s, r) P(r | s)."""
+        source, target, steps = question.subject, question.object, self._steps(question)
+        assert source is not None and target is not None
+        when = self.neighbours.time_prior(source, None, steps)
+        kept = np.sort(np.argsort(-when, kind="stable")[:_STEPS_FOR_RELATIONS])
+        prior = np.outer(when[kept], self.neighbours.relation_prior(source, question.time))
+        _, joint = self._joint(source, np.arange(prior.shape[1]), steps[kept], prior, target)
+        likeliest = steps[kept][joint.argmax(0)].tolist()
+        return [
+            Answer(rank, chance, source, relation, likeliest[relation], target)
+            for rank, chance, relation in _best(joint.sum(0), top)
+        ]
+
+    def _over_steps(self, question: Question, top: int) -> list[Answer]:
+        """Ranks the steps of a whole triple, or else entities by their probability over the steps."""
+        (source, relation), steps = self._directed(question), self._steps(question)
+        target = None if question.subject is None else question.object
+        prior = self.neighbours.time_prior(source, relation, steps)[:, None]
+        entities, joint = self._joint(source, np.array([relation]), steps, prior, target)
+        if target is not None and question.time is None:
+            ranked = _best(joint[:, 0], top)
+            return [Answer(rank, p, source, relation, int(steps[step]), target) for rank, p, step in ranked]
+        return [
+            Answer(rank, chance, source, relation, int(steps[joint.argmax()]), entity)
+            for rank, chance, entity in _best(entities, top if target is None else len(entities))
+            if target in (None, entity)
+        ]

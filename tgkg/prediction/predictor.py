@@ -1,0 +1,133 @@
+"""Predictions in the user's own names and dates."""
+
+from collections.abc import Mapping
+from functools import cache, cached_property
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import torch
+
+from tgkg.data.calendar import strays
+from tgkg.data.dataset import TemporalDataset
+from tgkg.data.history import History
+from tgkg.errors import InputError
+from tgkg.models.base import Evidence, Model
+from tgkg.prediction.answering import Answer, Answerer
+from tgkg.prediction.questions import PARTS, Question, parse_question, read_questions
+from tgkg.training.memory import explaining_memory_errors
+
+_REASONS = 5
+
+
+def named_evidence(reasons: list[Evidence], history: History, data: TemporalDataset) -> list[dict[str, Any]]:
+    """Reasons as the table's rows. An interval's steps and a loop's two directions are one row."""
+    weights: dict[tuple[int, ...], float] = {}
+    for weight, entries in reasons:
+        weights.setdefault(tuple(history.row[entries].tolist()), weight)
+    return [{"weight": weight, "facts": list(map(data.named, rows))} for rows, weight in weights.items()]
+
+
+class Predictor:
+    """Joins a model to the facts and names that its answers need.
+
+    Args:
+        model: The trained model.
+        data: All known facts. Those with a name that the model cannot score are left out of its history.
+        unit: The median gap between training snapshots.
+        temperature: Divides the logits.
+        device: The model's device.
+    """
+
+    def __init__(
+        self, model: Model, data: TemporalDataset, unit: float, temperature: float, device: torch.device
+    ) -> None:
+        self.model, self.data, self.device = model, data, device
+        self.unit, self.temperature, self.num_relations = unit, temperature, model.num_relations // 2
+        self.names, events = (
+            data.entities.names[: None if model.inductive else model.num_entities],
+            data.events,
+        )
+        usable = events.relation < self.num_relations
+        usable &= np.maximum(events.subject, events.object) < len(self.names)
+        self.facts, self.left_out = events[usable], int((~usable).sum())
+        steps = np.unique(events.time)
+        usual = steps[~strays(data.calendar.moments(steps), data.calendar.dated)]
+        self.next_step = int(usual[-1]) + max(round(unit), 1)  # a mistyped year is not the present
+
+    @cached_property
+    def history(self) -> History:
+        """What the model reads."""
+        return History(self.facts, self.names, self.num_relations, self.unit, self.data.task, self.device)
+
+    @cached_property
+    def _answerer(self) -> Answerer:
+        return Answerer(self.model, self.history, self.temperature)
+
+    @explaining_memory_errors()
+    def rows(self, given: Mapping[str, Any], table: Any, top: int, explain: bool) -> list[dict[str, Any]]:
+        """The named answers to the ``given`` query, or to each row of ``table``, as plain values.
+
+        With a table, what is ``given`` fills its blanks.
+        """
+        if top < 1:
+            raise InputError(f"--top must be at least 1, not {top}.")
+        if table is None:
+            question = self._parsed(given)
+            return self._named(question, self._answerer([question], top)[0], explain)
+        questions: dict[int, Question] = {}
+        results: dict[int, list[dict[str, Any]]] = {}
+        for number, cells in enumerate(read_questions(table), start=1):
+            text = {part: cells.get(part) or given.get(part) for part in PARTS}
+            try:
+                questions[number] = self._parsed(text)
+            except InputError as error:
+                unanswered = {"rank": None} | {part: text[part] for part in PARTS[:4]}
+                results[number] = [unanswered | {"probability": None, "known": None, "error": str(error)}]
+        for number, answers in zip(questions, self._answerer(list(questions.values()), top), strict=True):
+            results[number] = [
+                row | {"error": None} for row in self._named(questions[number], answers, explain)
+            ]
+        return [{"query": number, **row} for number in sorted(results) for row in results[number]]
+
+    def _parsed(self, given: Mapping[str, Any]) -> Question:
+        question = parse_question(given, self.data, self.history)
+        undated_forecast = question.time is None and self.data.task == "forecast"
+        return question._replace(time=self.next_step) if undated_forecast else question
+
+    def _named(self, question: Question, answers: list[Answer], explain: bool) -> list[dict[str, Any]]:
+        label, known = self.data.calendar.label, cache(self._answerer.neighbours.known)
+        rows: list[dict[str, Any]] = []
+        ranks_times = question.time is None and None not in question[:3]
+        bounds = {"time": question.time, "end": question.end}
+        period = {part: label(step) for part, step in bounds.items() if step is not None}
+        for answer in answers:
+            inverse, relation = divmod(answer.relation, self.num_relations)
+            subject, object_ = (answer.target, answer.source) if inverse else (answer.source, answer.target)
+            first = answer.time if ranks_times else question.time
+            last = first if question.end is None else question.end
+            rows.append(
+                {
+                    "rank": answer.rank,
+                    "subject": self.names[subject],
+                    "relation": self.data.relations[relation],
+                    "object": self.names[object_],
+                    "time": label(answer.time) if ranks_times else None,
+                    **period,
+                    "probability": answer.probability,
+                    "known": answer.target in known(answer.source, answer.relation, first, last),
+                }
+            )
+        for row, reasons in zip(rows, self._evidence(answers) if explain else [], strict=explain):
+            row["evidence"] = named_evidence(reasons, self.history, self.data)
+        return rows
+
+    @torch.no_grad()
+    def _evidence(self, answers: list[Answer]) -> list[list[Evidence]]:
+        found = []
+        for asked, group in groupby(
+            answers, key=lambda answer: (answer.source, answer.relation, answer.time)
+        ):
+            targets = torch.tensor([answer.target for answer in group], device=self.device)
+            found += self.model.explain(*asked, targets, self.history, _REASONS)
+        return found
