@@ -35,7 +35,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Runs one command. A user's mistake gets one message and exit status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal keeps its encoding; files and pipes get UTF-8
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
-    logger, notices = logging.getLogger("tgkg"), logging.StreamHandler()
+    logger = logging.getLogger("tgkg")
+    notices = logging.StreamHandler()
     logger.addHandler(notices)
     logger.setLevel(logging.INFO)
     try:

@@ -55,7 +55,8 @@ def print_metrics(results: Mapping[str, Any], as_json: bool, by_relation: bool =
     """What ``Run.evaluate`` returns."""
     if as_json or not _is_first_process():
         return print_json(results)
-    test, baseline = results["test"], results["baseline"]
+    test = results["test"]
+    baseline = results["baseline"]
     groups = {
         "valid": results["valid"],
         "test": test,

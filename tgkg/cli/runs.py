@@ -65,7 +65,8 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train a model, test it beside the baseline, and save the run."""
-    settings, dataset = settings_from(changes, epochs), load_for_model(data, model, task, reader)
+    settings = settings_from(changes, epochs)
+    dataset = load_for_model(data, model, task, reader)
     with resumable(out, resume, model) as out:
         run = tgkg.train(
             dataset,

@@ -65,7 +65,8 @@ def tune(
     """Search a model's settings on validation, and print the command that trains the best."""
     if minutes is not None and timeout is not None:
         raise InputError("Give --minutes or --timeout, not both.")
-    settings, dataset = settings_from(changes, epochs), load_for_model(data, model, task, reader)
+    settings = settings_from(changes, epochs)
+    dataset = load_for_model(data, model, task, reader)
     for name in settings.keys() & {"trials", "timeout"}:
         raise InputError(f"{name} is no setting of a model. Use --{name}.")
     with resumable(out, resume, f"tune-{model}") as out:

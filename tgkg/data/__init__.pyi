@@ -2,8 +2,8 @@ from .calendar import UNKNOWN as UNKNOWN
 from .calendar import Calendar as Calendar
 from .dataset import TemporalDataset as TemporalDataset
 from .facts import Facts as Facts
-from .features.inputs import Features as Features
-from .features.inputs import HistoryFeatures as HistoryFeatures
+from .features.history_features import Features as Features
+from .features.history_features import HistoryFeatures as HistoryFeatures
 from .features.traces import Decay as Decay
 from .features.traces import Traces as Traces
 from .graph import TemporalGraph as TemporalGraph

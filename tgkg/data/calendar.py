@@ -30,7 +30,8 @@ def _first_day(months: np.ndarray) -> np.ndarray:
 
 def strays(moments: np.ndarray, dated: bool) -> np.ndarray:
     """A mask of the few moments that lie very far from all others, as a mistyped year does."""
-    known, points = moments != UNKNOWN, moments // DAY if dated else moments
+    known = moments != UNKNOWN
+    points = moments // DAY if dated else moments
     distinct = np.unique(points[known]).astype(float)
     if len(distinct) >= 3:
         centre = np.median(distinct)

@@ -11,13 +11,15 @@ TRAIN, VALID, TEST = range(3)
 
 def row_keys(columns: Sequence[np.ndarray]) -> np.ndarray:
     """One int64 a row, which sorts and compares as the rows do, by the first column first."""
-    key, size = np.zeros(len(columns[0]), dtype=np.int64), 1
+    key = np.zeros(len(columns[0]), dtype=np.int64)
+    size = 1
     for column in columns if len(key) else ():
         low = int(column.min())
         width = int(column.max()) - low + 1
         if width > 2**31:
             distinct, column = np.unique(column, return_inverse=True)
-            low, width = 0, len(distinct)
+            low = 0
+            width = len(distinct)
         if size * width >= 2**63:
             distinct, key = np.unique(key, return_inverse=True)
             size = len(distinct)

@@ -48,7 +48,7 @@ class Batch(NamedTuple):
 class History:
     """Facts and their inverses, sorted by time and then by subject.
 
-    A subject query is an object query on the inverse, whose relation is ``relation + num_relations // 2``.
+    A subject query is an object query on the inverse relation, ``relation + num_forward_relations``.
     A forecasting model gets facts of all times here, and must read only those before a query's time.
 
     Args:
@@ -65,6 +65,7 @@ class History:
         row: The position of each entry's source in the data set's ``facts``. An inverse shares it.
         twin: The position of each entry's inverse.
         num_relations: The number of relations **with** inverses.
+        num_forward_relations: The number without.
         data: The whole data set, if :meth:`of` made this history. It includes held-out facts.
     """
 
@@ -77,22 +78,30 @@ class History:
         task: str = "forecast",
         device: torch.device | str = "cpu",
     ) -> None:
-        self.names, self.unit, self.task, self.device = names, unit, task, torch.device(device)
-        self.num_entities, self.num_relations = len(names), 2 * num_relations
+        self.names = names
+        self.unit = unit
+        self.task = task
+        self.device = torch.device(device)
+        self.num_entities = len(names)
+        self.num_forward_relations = num_relations
+        self.num_relations = 2 * num_relations  # with inverses
         self.data: TemporalDataset | None = None
         self._indexes: dict[Hashable, Any] = {}
 
         def both(forward: np.ndarray, inverse: np.ndarray) -> Tensor:
             return torch.from_numpy(np.concatenate([forward, inverse])).to(device)
 
-        subject, time = both(facts.subject, facts.object), both(facts.time, facts.time)
+        subject = both(facts.subject, facts.object)
+        time = both(facts.time, facts.time)
         order = distinct(time)[1].mul_(self.num_entities).add_(subject).argsort(stable=True)
         row = np.arange(len(facts)) if facts.row is None else facts.row
         ordered = partial(torch.take, index=order)
-        self.subject, self.time = ordered(subject), ordered(time)
+        self.subject = ordered(subject)
+        self.time = ordered(time)
         self.relation = ordered(both(facts.relation, facts.relation + num_relations))
         self.end = None if facts.end is None else ordered(both(facts.end, facts.end))
-        self.row, self.twin = ordered(both(row, row)), ordered(inverted(order).roll(len(facts)))
+        self.row = ordered(both(row, row))
+        self.twin = ordered(inverted(order).roll(len(facts)))
         self.object = self.subject.index_select(0, self.twin)
 
     @classmethod
@@ -108,7 +117,7 @@ class History:
 
     def inverse(self, relation: Tensor) -> Tensor:
         """The inverse of each relation."""
-        return (relation + self.num_relations // 2) % self.num_relations
+        return (relation + self.num_forward_relations) % self.num_relations
 
     def index(self, build: Callable[..., Index], *arguments: Hashable) -> Index:
         """``build(self, *arguments)``, computed once and kept."""

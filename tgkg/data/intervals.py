@@ -57,5 +57,6 @@ def close(facts: Facts, reference: Facts) -> Facts:
 
 def without_superseded(facts: Facts) -> np.ndarray:
     """A mask that leaves out each open fact whose triple and start also occur with an end."""
-    key, is_open = row_keys([facts.time, *facts.triple]), facts.end == UNKNOWN
+    key = row_keys([facts.time, *facts.triple])
+    is_open = facts.end == UNKNOWN
     return ~(is_open & np.isin(key, key[~is_open]))

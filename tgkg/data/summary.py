@@ -12,7 +12,8 @@ from tgkg.errors import InputError
 
 def describe(data: TemporalDataset) -> dict[str, Any]:
     """Counts and dates of ``data``, as ``tgkg describe --json`` prints them."""
-    facts, calendar = data.facts, data.calendar
+    facts = data.facts
+    calendar = data.calendar
     moments = np.concatenate(facts.bounds)
     moments = moments[moments != UNKNOWN]
     steps = np.unique(np.concatenate(data.timeline.bounds))

@@ -67,7 +67,9 @@ class Vocabulary:
         ids = {key: index for index, key in enumerate(self.keys)}
         if other.keys == other.names:
             ids = {name: index for index, name in enumerate(self.names)} | ids
-        names, keys, taken = list(self.names), list(self.keys), set(self.names)
+        names = list(self.names)
+        keys = list(self.keys)
+        taken = set(self.names)
         for key, name in zip(other.keys, other.names, strict=True):
             if key not in ids:
                 ids[key] = len(names)

@@ -54,7 +54,8 @@ def _add_marked(rows: Rows, table: Table) -> None:
     }
     layout = Layout(table, replace(find_body(table, (), header=False), width=5), Preset(), places)
     columns = read_columns(layout, exact=True, ragged=True)
-    marker, size = columns.pop("marker"), len(columns["time"])
+    marker = columns.pop("marker")
+    size = len(columns["time"])
     dates = Column.concatenate([Column.constant("", 1), columns["time"]])
     for role, words in (("time", _SINCE), ("end", _UNTIL)):
         codes = np.where(marker.rows_with(words), dates.codes[1:], 0)
@@ -64,7 +65,8 @@ def _add_marked(rows: Rows, table: Table) -> None:
 
 def _with_valid(data: TemporalDataset, split: np.ndarray) -> np.ndarray:
     """Takes a tenth of train for validation: the last snapshots to forecast, else random facts."""
-    train, split = np.flatnonzero(split == TRAIN), split.copy()
+    train = np.flatnonzero(split == TRAIN)
+    split = split.copy()
     facts = data.stepped[train]
     parts = splits.by_time(facts.time) if data.task == "forecast" else splits.at_random(facts)
     split[train[parts == TEST]] = VALID
@@ -89,7 +91,8 @@ def read_folder(folder: Path, task: str | None, as_of: Any = None, **options: An
     }
     preset = preset_named(options["format"]) if "format" in options else None
     marked = any(_has_markers(table) for _, table in tables)
-    rows, parts = Rows(), []
+    rows = Rows()
+    parts = []
     for part, table in tables:
         if marked and table.head:
             _add_marked(rows, table)

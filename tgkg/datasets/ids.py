@@ -55,7 +55,8 @@ def folder_ids(folder: Path, rows: Rows, kind: str, *roles: str) -> tuple[Vocabu
     """The vocabulary of ``kind``, and the ids in each of ``roles``, numbered as the folder numbers them."""
     found, columns = named_columns(rows, *roles)
     path = folder / f"{kind}2id.txt"
-    listed, stated = _listed_names(path), _stated_count(folder, kind)
+    listed = _listed_names(path)
+    stated = _stated_count(folder, kind)
     id_of = {name: id_ for id_, name in listed.items()}
     coded = all(map(_is_id, found.keys))
     if coded and listed and not all(int(key) in listed for key in found.keys):

@@ -31,7 +31,8 @@ def generate(
     random = np.random.default_rng(seed)
     triples = max(facts // 3, 1)
     subject, object_ = (entities * random.random((2, triples)) ** 3).astype(np.int64)
-    relation, centre = random.integers(relations, size=triples), random.integers(snapshots, size=triples)
+    relation = random.integers(relations, size=triples)
+    centre = random.integers(snapshots, size=triples)
     drawn = random.integers(triples, size=facts)
     time = (centre[drawn] + random.laplace(scale=snapshots / 10, size=facts).astype(np.int64)) % snapshots
     end = np.minimum(time + random.integers(4, size=facts), snapshots - 1) if intervals else None

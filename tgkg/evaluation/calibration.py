@@ -34,7 +34,8 @@ def fit_weights(scores: Sequence[Tensor], answers: Tensor) -> list[float]:
 
     def objective(values: Sequence[float]) -> tuple[float, list[float]]:
         weights = stacked.new_tensor(values)
-        loss, gradient = -(weights * target).sum(), -target
+        loss = -(weights * target).sum()
+        gradient = -target
         for block in stacked.split(rows, dim=1):
             logits = torch.tensordot(weights, block, dims=1)
             top = logits.amax(1, keepdim=True)

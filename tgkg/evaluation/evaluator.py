@@ -59,7 +59,8 @@ class Evaluator:
         require_choice("split", split, SPLITS)
         protocol = protocol or Protocol()
         protocol.check(data)
-        self.data, self.device = data, torch.device(device)
+        self.data = data
+        self.device = torch.device(device)
         known = all_queries(data, protocol)
         timed = at_random_steps(known) if protocol.intervals == "sampled" else known
         asked = np.flatnonzero(known.split == SPLITS.index(split))
@@ -103,7 +104,8 @@ class Evaluator:
         process, processes = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         result = torch.zeros(3, len(self.queries), dtype=torch.float64, device=self.device)
         for chunk in self._chunks[process::processes]:
-            scores, removed = self._scores(score, chunk), self._filter(chunk, self._times[0][chunk])
+            scores = self._scores(score, chunk)
+            removed = self._filter(chunk, self._times[0][chunk])
             result[0, chunk], result[1, chunk] = ranks(scores, self.answers[chunk], removed)
             if temperature is not None:
                 result[2, chunk] = top_probability(scores, temperature)

@@ -22,7 +22,8 @@ def all_queries(data: TemporalDataset, protocol: Protocol) -> Facts:
     period = row_keys(written.bounds) if written.period is None or written.end is None else written.period
     facts = replace(data.events, split=data.split, row=np.arange(len(written)), period=period, partial=None)
     if facts.end is not None and "endpoints" in protocol.intervals:
-        starts, ends = np.ones(len(facts), dtype=bool), np.ones(len(facts), dtype=bool)
+        starts = np.ones(len(facts), dtype=bool)
+        ends = np.ones(len(facts), dtype=bool)
         if "known" in protocol.intervals:
             starts, ends = (bound != UNKNOWN for bound in written.bounds)
         if "distinct" in protocol.intervals:

@@ -34,7 +34,8 @@ def read_cells(source: Source) -> pd.DataFrame:
                 names.pop()
             if repeated := [name for name in names if name and names.count(name) > 1]:
                 raise InputError(f"{table.name} has two columns called {repeated[0]!r}. Remove one.")
-            width, records = len(names), []
+            width = len(names)
+            records = []
             for number, cells in table.rows() if body.sample else ():
                 cells = [cell.strip() for cell in cells] + [""] * width
                 if number >= body.sample[0].number and any(cells):

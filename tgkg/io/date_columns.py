@@ -153,7 +153,8 @@ def spelled_dates(values: pa.Array, order: str | None) -> Times:
 
 def formatted_dates(values: pa.Array, date_format: str) -> Times:
     """Reads by a count or pattern. Cells that do not fit it may still be in a usual spelling."""
-    moments, order = np.full(len(values), UNKNOWN), None
+    moments = np.full(len(values), UNKNOWN)
+    order = None
     if date_format in _COUNTS:
         seconds, origin = _COUNTS[date_format]
         fit = matching(values, r"^-?\d{1,14}(\.\d*)?$")
@@ -175,7 +176,9 @@ def formatted_dates(values: pa.Array, date_format: str) -> Times:
         moments[fit] = parsed.dt.tz_localize(None).to_numpy().astype("datetime64[s]").astype(np.int64)
         if codes == "ydm" and (moments == UNKNOWN).any():
             raise first_error(values, moments == UNKNOWN, f"does not fit --date-format {date_format}.")
-    rest, zones = moments == UNKNOWN, np.zeros(len(values), np.int64)
+    rest = moments == UNKNOWN
+    zones = np.zeros(len(values), np.int64)
     spelled = spelled_dates(values.filter(rest), order)
-    moments[rest], zones[rest] = spelled.moments, spelled.zones
+    moments[rest] = spelled.moments
+    zones[rest] = spelled.zones
     return Times(moments, True, date_format, zones)

@@ -91,13 +91,15 @@ def readings(text: str) -> dict[str, int]:
         return {}
     if re.fullmatch(r"[+-]?\d+[.,]\d{1,3}", text):
         return {}  # a decimal number
-    full_year, moments = bool(era or sign), {}
+    full_year = bool(era or sign)
+    moments = {}
     for order, (year_text, *rest) in _orders_of(fields, full_year).items():
         if not year_text.isdigit() or len(year_text) > (10 if full_year else 4):
             continue
         if not all(field in _MONTHS or (field.isdigit() and len(field) < 3) for field in rest):
             continue
-        year, numbers = int(year_text), [_MONTHS.get(field) or int(field) for field in rest]
+        year = int(year_text)
+        numbers = [_MONTHS.get(field) or int(field) for field in rest]
         if len(year_text) < 3 and not full_year:
             if len(year_text) < 2:
                 continue

@@ -66,7 +66,8 @@ class DelimitedTable(Table):
     row_word = "line"
 
     def __init__(self, name: str, opener: Opener, encoding: str | None, separator: str | None) -> None:
-        self.name, self._open = name, opener
+        self.name = name
+        self._open = opener
         text, self.encoding = decoded_start(name, opener, encoding)
         if separator is None:
             lines = (line for line in io.StringIO(text, newline="") if line.strip())
@@ -136,7 +137,8 @@ class DelimitedTable(Table):
 
     def _read_even_rows(self, positions: list[int], start: int, width: int) -> tuple[pa.Table, list[str]]:
         """The rows of ``width`` cells, and the text of the others."""
-        names, uneven = [str(position) for position in range(width)], []
+        names = [str(position) for position in range(width)]
+        uneven = []
         wanted = [names[position] for position in positions]
 
         def set_aside(row: Any) -> str:

@@ -43,17 +43,21 @@ class FrameTable(Table):
         named_levels = [level for level in frame.index.names if level is not None and level not in frame]
         for level in named_levels:
             frame = frame.assign(**{str(level): frame.index.get_level_values(level)})
-        self.name, self.frame, self.first_number = name, frame, first_number
+        self.name = name
+        self.frame = frame
+        self.first_number = first_number
         if list(frame.columns) != list(range(frame.shape[1])):
             self.header = [str(label) for label in frame.columns]
 
     def rows(self) -> Iterator[Row]:
-        start, size = 0, HEAD_ROWS
+        start = 0
+        size = HEAD_ROWS
         while start < len(self.frame):
             columns = [_column_of(cells) for _, cells in self.frame.iloc[start : start + size].items()]
             cells = zip(*(column.values.take(column.codes).to_pylist() for column in columns), strict=True)
             yield from map(Row, itertools.count(start + self.first_number), map(list, cells))
-            start, size = start + size, 100_000
+            start = start + size
+            size = 100_000
 
     def columns(self, positions: Sequence[int], start: int, width: int, ragged: bool) -> list[Column]:
         return [_column_of(self.frame.iloc[start - self.first_number :, position]) for position in positions]

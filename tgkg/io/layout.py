@@ -92,7 +92,9 @@ class _Chooser:
     """Looks columns up in one table."""
 
     def __init__(self, table: Table, body: Body, preset: Preset) -> None:
-        self.table, self.body, self.preset = table, body, preset
+        self.table = table
+        self.body = body
+        self.preset = preset
         by_position = {position: name for name, position in preset.positions.items()}
         self.names = body.names or [by_position.get(position, "") for position in range(body.width)]
         self.places: dict[str, int | str] = {}

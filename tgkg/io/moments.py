@@ -67,14 +67,16 @@ def _name_strays(moments: np.ndarray, cells: Column, rows: Rows, dated: bool) ->
 
 def read_timing(rows: Rows, date_format: str | None, step: str | int | None) -> Timing:
     """Parses the starts and ends of ``rows`` as one column."""
-    preset, intervals = rows.layouts[0].preset, rows.has("end")
+    preset = rows.layouts[0].preset
+    intervals = rows.has("end")
     step = None if step is None else str(step)
     cells = rows.column("time", "end") if intervals else rows.column("time")
     try:
         times = _parse(cells, rows, checked_format(date_format) or preset.date_format, step)
     except TimeError as error:
         raise rows.located(error) from None
-    moments, starts = times.moments.copy(), cells.codes[: len(rows)]
+    moments = times.moments.copy()
+    starts = cells.codes[: len(rows)]
     if intervals:
         is_end = np.ones(len(moments), bool)
         is_end[starts] = False
@@ -106,7 +108,8 @@ def parse_time(value: Any, data: TemporalDataset) -> int:
             spelling, a year, a year and month, or the data's own date format.
         data: The data set.
     """
-    text, calendar = "" if pd.isna(value) else text_of(value).strip(), data.calendar
+    text = "" if pd.isna(value) else text_of(value).strip()
+    calendar = data.calendar
     date_format = checked_format(data.reader.get("date_format")) if calendar.dated else "integer"
     if calendar.dated and re.match(r"(\d{4}|[+-]\d+)($|-\d\d-\d\d)", text):
         date_format = None  # ISO, whatever the data's own format

@@ -33,7 +33,8 @@ def numbered(keys: Column, labels: Column | None = None) -> tuple[Vocabulary, np
     if labels is None:
         return Vocabulary(keys.values.to_pylist()), keys.codes
     labels = in_sorted_order(labels)
-    choices, filled = [*labels.values.to_pylist(), ""], ~labels.rows_with([""])
+    choices = [*labels.values.to_pylist(), ""]
+    filled = ~labels.rows_with([""])
     best = np.full(len(keys.values), len(choices) - 1)
     np.minimum.at(best, keys.codes[filled], labels.codes[filled])
     return labelled(keys.values.to_pylist(), [choices[choice] for choice in best]), keys.codes

@@ -108,7 +108,8 @@ def read_table(
     }  # fmt: skip
     choices = {role: choice for role, choice in columns.items() if choice is not None}
     preset = None if format is None else preset_named(format)
-    rows, names = Rows(), []
+    rows = Rows()
+    names = []
     for table in FileOptions(encoding, separator, sheet).tables(source):
         names.append(table.name)
         with reading(table.name):

@@ -59,7 +59,8 @@ def _one_name_a_row(cells: dict[str, Column], role: str, preset: Preset) -> dict
 
 def read_columns(layout: Layout, exact: bool = False, ragged: bool = False) -> dict[str, Column]:
     """The cleaned cells of each role. With ``exact``, only plain spaces round a cell are removed."""
-    table, body = layout.table, layout.body
+    table = layout.table
+    body = layout.body
     positions = sorted({place for place in layout.places.values() if isinstance(place, int)}) or [0]
     with reading(table.name):
         columns = table.columns(positions, body.sample[0].number, body.width, ragged)

@@ -84,7 +84,8 @@ class Column:
 
     def select(self, rows: np.ndarray) -> "Column":
         """The cells of a mask, and only the values that they use."""
-        codes, used = self.codes[rows], np.zeros(len(self.values), bool)
+        codes = self.codes[rows]
+        used = np.zeros(len(self.values), bool)
         used[codes] = True
         return Column((used.cumsum(dtype=np.int32) - 1)[codes], self.values.filter(used))
 

@@ -76,7 +76,8 @@ def decoded_start(name: str, opener: Opener, encoding: str | None) -> tuple[str,
 
 def count_lines(name: str, blocks: Iterable[bytes]) -> int:
     """Counts lines that end in a line feed, and refuses too many or too long ones."""
-    ended, open_bytes = 0, 0
+    ended = 0
+    open_bytes = 0
     for block in blocks:
         ends = [end for end in (block.find(b"\n"), block.find(b"\r")) if end >= 0]
         open_bytes += min(ends, default=len(block))

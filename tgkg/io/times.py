@@ -82,7 +82,8 @@ def _known_times(values: pa.Array, date_format: str | None, dated: bool) -> Time
 
 def is_missing(values: pa.Array, intervals: bool) -> np.ndarray:
     """Which of ``values`` say that there is no time."""
-    words, missing = texts(NO_TIME + OPEN_BOUND if intervals else NO_TIME), np.zeros(len(values), bool)
+    words = texts(NO_TIME + OPEN_BOUND if intervals else NO_TIME)
+    missing = np.zeros(len(values), bool)
     short = to_mask(pc.less_equal(pc.binary_length(values), 10))
     missing[short] = to_mask(pc.is_in(pc.ascii_lower(values.filter(short)), words))
     return missing
@@ -105,12 +106,11 @@ def parse_times(
     if known.all():
         return _known_times(values, date_format, dated)
     times = _known_times(values.filter(known), date_format, dated)
-    moments, zones, partial = (
-        np.full(len(values), UNKNOWN),
-        np.zeros(len(values), np.int64),
-        np.zeros_like(known),
-    )
-    moments[known], zones[known] = times.moments, times.zones
+    moments = np.full(len(values), UNKNOWN)
+    zones = np.zeros(len(values), np.int64)
+    partial = np.zeros_like(known)
+    moments[known] = times.moments
+    zones[known] = times.zones
     if times.partial is not None:
         partial[known] = times.partial
     return replace(times, moments=moments, zones=zones, partial=None if times.partial is None else partial)

@@ -17,7 +17,8 @@ from tgkg.io.text import Opener, arrow_file
 
 def json_table(name: str, text: str) -> Table:
     """Reads one record a line, a list of records, or an object that holds one such list."""
-    decode, skip = json.JSONDecoder().raw_decode, re.compile(r"[\s\ufeff]*").match
+    decode = json.JSONDecoder().raw_decode
+    skip = re.compile(r"[\s\ufeff]*").match
     records: list[Any] = []
     position = 0
     try:

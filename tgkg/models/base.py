@@ -70,7 +70,10 @@ class Model(torch.nn.Module):
 
     def __init__(self, settings: Settings, num_entities: int, num_relations: int, **sizes: Any) -> None:
         super().__init__()
-        self.settings, self.num_entities, self.num_relations = settings, num_entities, num_relations
+        self.settings = settings
+        self.num_entities = num_entities
+        self.num_relations = num_relations
+        self.num_forward_relations = num_relations // 2  # without inverses
         self.sizes = {"num_entities": num_entities, "num_relations": num_relations, **sizes}
 
     @classmethod

@@ -67,7 +67,8 @@ class Recurrence(Model):
 
     def _counts(self, history: History) -> _Counts:
         """Those of one scale at a time are kept, as each takes several times the history's memory."""
-        kept, scale = history.index(_counts_by_scale), float(self.scale)
+        kept = history.index(_counts_by_scale)
+        scale = float(self.scale)
         if scale not in kept:
             kept.clear()
             kept[scale] = _Counts(history, scale)

@@ -43,7 +43,8 @@ def sample_entities(required: Tensor, num_entities: int, draws: int) -> tuple[Te
     A sum with those weights is an unbiased estimate of the sum over all entities. The others are evenly
     spaced from a random start, and bring the total to one of few sizes.
     """
-    required, device = with_other_shares(required, num_entities).unique(), required.device
+    device = required.device
+    required = with_other_shares(required, num_entities).unique()
     others = num_entities - len(required)
     count = min(rounded_up(len(required) + draws) - len(required), others)
     start = torch.randint(max(others, 1), ())

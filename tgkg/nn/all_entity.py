@@ -19,7 +19,8 @@ _EXCLUDED = -1e4  # a bias that takes a candidate out of the softmax
 
 def in_candidate_blocks(score: Callable[[slice], Tensor], candidates: Tensor) -> Tensor:
     """``score(block)`` for blocks of ``candidates``, side by side, so that a CPU's temporaries stay small."""
-    size, width = len(candidates), profile(candidates.device).candidate_block
+    size = len(candidates)
+    width = profile(candidates.device).candidate_block
     if size <= 4 * width or torch.is_grad_enabled():
         return score(slice(None))
     first = score(slice(width))
@@ -116,7 +117,8 @@ def sample_candidates(required: Tensor, num_entities: int, count: int) -> tuple[
     With the biases, their sum of ``exp(logit)`` is an unbiased estimate of the sum over all entities.
     """
     drawn = torch.randint(num_entities, (count,), device=required.device)
-    columns, ordered = torch.cat([required, drawn]), required.sort().values
+    columns = torch.cat([required, drawn])
+    ordered = required.sort().values
     copies = torch.searchsorted(ordered, columns, right=True) - torch.searchsorted(ordered, columns)
     stand_ins = torch.where(copies[len(required) :] > 0, _EXCLUDED, math.log(num_entities / count))
     return columns, torch.cat([-copies[: len(required)].log(), stand_ins])

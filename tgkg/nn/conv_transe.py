@@ -42,7 +42,8 @@ class ConvTransE(torch.nn.Module):
 
     def convolve(self, stack: Tensor) -> Tensor:
         """``conv1d`` with "same" padding, as one batched matrix product."""
-        size, (queries, _, width) = self.kernel.size(2), stack.shape
+        size = self.kernel.size(2)
+        queries, _, width = stack.shape
         if torch.is_autocast_enabled("cpu") and not torch.compiler.is_compiling():
             stack = with_spare_rows(stack)  # oneDNN keeps a large kernel for each size
         padded = functional.pad(stack, ((size - 1) // 2, size // 2))

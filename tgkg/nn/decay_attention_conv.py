@@ -72,10 +72,16 @@ class DecayAttentionConv(MessagePassing):
     ) -> None:
         super().__init__(aggr=aggr, node_dim=0, **kwargs)
 
-        self.in_channels, self.out_channels, self.num_relations = in_channels, out_channels, num_relations
-        self.gamma, self.softmax, self.time_fusion, self.enhance = gamma, softmax, time_fusion, enhance
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.num_relations = num_relations
+        self.gamma = gamma
+        self.softmax = softmax
+        self.time_fusion = time_fusion
+        self.enhance = enhance
         sources, targets = (in_channels, in_channels) if isinstance(in_channels, int) else in_channels
-        width, hidden = out_channels, attention_channels
+        width = out_channels
+        hidden = attention_channels
         # The terms of the update gate, the forget gate, the attention and the candidate state, in that order.
         self.widths = [width, width, hidden, width]
 

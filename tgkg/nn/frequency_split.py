@@ -21,7 +21,8 @@ class FrequencySplit(torch.nn.Module):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The low and the high part of ``x [..., channels]``, in float32 or better."""
-        x, channels = x.to(torch.promote_types(x.dtype, torch.float32)), x.size(-1)
+        x = x.to(torch.promote_types(x.dtype, torch.float32))
+        channels = x.size(-1)
         mask = (
             torch.arange(channels // 2 + 1, dtype=x.dtype, device=x.device).mul(-self.alpha / channels).exp()
         )

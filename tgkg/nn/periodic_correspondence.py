@@ -23,7 +23,8 @@ class PeriodicCorrespondence(torch.nn.Module):
     def __init__(self, top: int = 2, similarity: str = "cosine") -> None:
         super().__init__()
         require_choice("similarity", similarity, ["cosine", *_NORMS])
-        self.top, self.similarity = top, similarity
+        self.top = top
+        self.similarity = similarity
 
     def choose(self, states: Tensor, row_weight: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The positions of the chosen ``states`` and their similarities, most similar first."""

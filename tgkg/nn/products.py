@@ -6,7 +6,8 @@ from torch import Tensor
 
 from tgkg.torch_private import reshaped
 
-_FEWEST_ROWS, _LEAST_WORK = 64, 2**24  # below these, preparing the operands costs more than it saves
+_FEWEST_ROWS = 64
+_LEAST_WORK = 2**24  # below these, preparing the operands costs more than it saves
 
 # torch multiplies float32 with MKL, which leaves an AMD processor's AVX-512 unused. oneDNN uses it.
 _PREFER_ONEDNN = (
@@ -36,7 +37,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, varying: bool 
     """
     if torch.compiler.is_compiling() or not (x.is_cpu and x.dim() == 2):
         return F.linear(x, weight, bias)
-    rows, lowered = len(x), torch.is_autocast_enabled("cpu")
+    rows = len(x)
+    lowered = torch.is_autocast_enabled("cpu")
     large = rows >= _FEWEST_ROWS and rows * weight.numel() >= _LEAST_WORK
     if not (lowered or (_PREFER_ONEDNN and large and x.dtype == torch.float32)):
         return F.linear(x, weight, bias)

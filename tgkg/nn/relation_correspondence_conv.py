@@ -43,8 +43,10 @@ class RelationCorrespondenceConv(MessagePassing):
         **kwargs: Any,
     ) -> None:
         super().__init__(aggr=aggr, **kwargs)
-        self.in_channels, self.out_channels = in_channels, out_channels
-        self.num_edge_types, self.negative_slope = num_edge_types, negative_slope
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.num_edge_types = num_edge_types
+        self.negative_slope = negative_slope
         source, target = (in_channels, in_channels) if isinstance(in_channels, int) else in_channels
         self.lin = Linear(source, num_edge_types * out_channels, bias=False)
         self.root_lin = Linear(target, out_channels, bias=False) if root_weight else None

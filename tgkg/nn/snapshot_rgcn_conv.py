@@ -49,7 +49,9 @@ class SnapshotRGCNConv(MessagePassing):
         **kwargs: Any,
     ) -> None:
         super().__init__(aggr=aggr, **kwargs)
-        self.in_channels, self.out_channels, self.num_relations = in_channels, out_channels, num_relations
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.num_relations = num_relations
         source, target = (in_channels, in_channels) if isinstance(in_channels, int) else in_channels
         self.lin = Linear(source, (num_bases or 1) * out_channels, bias=False, weight_initializer="glorot")
         self.root_lin = Linear(target, out_channels, bias=False, weight_initializer="glorot")
@@ -88,7 +90,8 @@ class SnapshotRGCNConv(MessagePassing):
         """
         x = (x, x) if isinstance(x, Tensor) else x
         side = int(self.flow == "source_to_target")
-        targets, target = x[side], edge_index[side]
+        targets = x[side]
+        target = edge_index[side]
         if min(self.lin.in_channels, self.root_lin.in_channels) < 0:
             self._infer_widths(x[1 - side], targets)
         if relation_x is None:

@@ -18,8 +18,10 @@ class Time2Vec(torch.nn.Module):
 
     def __init__(self, channels: int, span: float = 1.0) -> None:
         super().__init__()
-        self.channels, self.span = channels, span
-        self.frequency, self.phase = Parameter(torch.empty(2, channels)), Parameter(torch.empty(2, channels))
+        self.channels = channels
+        self.span = span
+        self.frequency = Parameter(torch.empty(2, channels))
+        self.phase = Parameter(torch.empty(2, channels))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

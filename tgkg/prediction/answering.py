@@ -30,7 +30,8 @@ class Answer(NamedTuple):
 
 def _best(weights: np.ndarray, top: int) -> list[tuple[int, float, int]]:
     """The rank, share and position of the ``top`` largest weights."""
-    shares, order = weights / weights.sum(), np.argsort(-weights, kind="stable")[:top]
+    shares = weights / weights.sum()
+    order = np.argsort(-weights, kind="stable")[:top]
     return [(rank, float(shares[position]), int(position)) for rank, position in enumerate(order, start=1)]
 
 
@@ -38,7 +39,9 @@ class Answerer:
     """Answers questions in ids, with probabilities at a ``temperature``."""
 
     def __init__(self, model: Model, history: History, temperature: float) -> None:
-        self.model, self.history, self.temperature = model, history, temperature
+        self.model = model
+        self.history = history
+        self.temperature = temperature
         self.neighbours = Neighbours(history)
 
     def __call__(self, questions: Sequence[Question], top: int) -> list[list[Answer]]:
@@ -106,7 +109,9 @@ class Answerer:
 
     def _relations(self, question: Question, top: int) -> list[Answer]:
         """Bayes' rule: P(r | s, o) is proportional to P(o | s, r) P(r | s)."""
-        source, target, steps = question.subject, question.object, self._steps(question)
+        source = question.subject
+        target = question.object
+        steps = self._steps(question)
         assert source is not None and target is not None
         when = self.neighbours.time_prior(source, None, steps)
         kept = np.sort(np.argsort(-when, kind="stable")[:_STEPS_FOR_RELATIONS])
@@ -120,7 +125,8 @@ class Answerer:
 
     def _over_steps(self, question: Question, top: int) -> list[Answer]:
         """Ranks the steps of a whole triple, or else entities by their probability over the steps."""
-        (source, relation), steps = self._directed(question), self._steps(question)
+        source, relation = self._directed(question)
+        steps = self._steps(question)
         target = None if question.subject is None else question.object
         prior = self.neighbours.time_prior(source, relation, steps)[:, None]
         entities, joint = self._joint(source, np.array([relation]), steps, prior, target)

@@ -42,15 +42,18 @@ class Predictor:
     def __init__(
         self, model: Model, data: TemporalDataset, unit: float, temperature: float, device: torch.device
     ) -> None:
-        self.model, self.data, self.device = model, data, device
-        self.unit, self.temperature, self.num_relations = unit, temperature, model.num_relations // 2
-        self.names, events = (
-            data.entities.names[: None if model.inductive else model.num_entities],
-            data.events,
-        )
+        self.model = model
+        self.data = data
+        self.device = device
+        self.unit = unit
+        self.temperature = temperature
+        self.num_relations = model.num_relations // 2
+        self.names = data.entities.names[: None if model.inductive else model.num_entities]
+        events = data.events
         usable = events.relation < self.num_relations
         usable &= np.maximum(events.subject, events.object) < len(self.names)
-        self.facts, self.left_out = events[usable], int((~usable).sum())
+        self.facts = events[usable]
+        self.left_out = int((~usable).sum())
         steps = np.unique(events.time)
         usual = steps[~strays(data.calendar.moments(steps), data.calendar.dated)]
         self.next_step = int(usual[-1]) + max(round(unit), 1)  # a mistyped year is not the present
@@ -96,7 +99,8 @@ class Predictor:
         return question._replace(time=self.next_step) if undated_forecast else question
 
     def _named(self, question: Question, answers: list[Answer], explain: bool) -> list[dict[str, Any]]:
-        label, known = self.data.calendar.label, cache(self._answerer.neighbours.known)
+        label = self.data.calendar.label
+        known = cache(self._answerer.neighbours.known)
         rows: list[dict[str, Any]] = []
         ranks_times = question.time is None and None not in question[:3]
         bounds = {"time": question.time, "end": question.end}

@@ -17,7 +17,8 @@ class Neighbours:
         self.relation, self.object, self.start, self.end = (
             column.index_select(0, order).cpu().numpy() for column in columns
         )
-        self.num_relations, self.forecasts = history.num_relations // 2, history.task == "forecast"
+        self.num_relations = history.num_relations // 2
+        self.forecasts = history.task == "forecast"
 
     def _of(self, subject: int) -> slice:
         return slice(self.first[subject], self.first[subject + 1])

@@ -50,8 +50,10 @@ def average(
         if run.name not in (*MODELS, "average"):
             raise InputError(f"{label} uses your own model class, which an average cannot load again.")
     with devices.seeded(0, place), memory.explaining_memory_errors(), memory.recycling_memory():
-        assessor, models = Assessor(data, place), [deepcopy(run.model).to(place) for run in members]
-        plans, sizes = [blueprint(model) for model in models], (data.num_entities, 2 * data.num_relations)
+        assessor = Assessor(data, place)
+        models = [deepcopy(run.model).to(place) for run in members]
+        plans = [blueprint(model) for model in models]
+        sizes = (data.num_entities, 2 * data.num_relations)
         model = Average(Settings(epochs=0), *sizes, members=plans, weights=assessor.weigh(models))
         for copy, original in zip(model.members, models, strict=True):
             copy.load_state_dict(original.state_dict())

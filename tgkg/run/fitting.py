@@ -88,7 +88,9 @@ class _Fitter:
 
 
 def _fit_run(fit: _Fitter, data: TemporalDataset, device: torch.device) -> Run:
-    assessor, job, record = Assessor(data, device), fit.checkpoints.job, fit.checkpoints.before_refit
+    assessor = Assessor(data, device)
+    job = fit.checkpoints.job
+    record = fit.checkpoints.before_refit
     if record is None:
         model, record = fit(assessor.history("train"), assessor)
         model.select(partial(assessor.validate, model))
@@ -153,7 +155,8 @@ def train(
     with ExitStack() as stack:
         stack.enter_context(seeded_for(seed, 0, place))
         processes.join(place)
-        first, folder = processes.number() == 0, None if out is None else RunFolder(out)
+        first = processes.number() == 0
+        folder = None if out is None else RunFolder(out)
         if folder is not None:
             if first:
                 stack.enter_context(folder.locked())

@@ -63,7 +63,10 @@ class Run:
     def __init__(
         self, model: Model, data: TemporalDataset, record: dict[str, Any], device: torch.device
     ) -> None:
-        self.model, self.data, self.record, self.device = model.eval(), data, record, device
+        self.model = model.eval()
+        self.data = data
+        self.record = record
+        self.device = device
         self.known = data
         self.path: Path | None = None
 
@@ -223,7 +226,8 @@ class Run:
         versions = {"tgkg": tgkg.__version__, "python": platform.python_version()}
         versions |= {name: version(name) for name in ("torch", "torch-geometric", "numpy")}
         record = {"versions": versions, "model": blueprint(self.model), **self.record, "files": {}}
-        self.record, self.path = folder.write(FINISHED, record, parts), folder.path.resolve()
+        self.record = folder.write(FINISHED, record, parts)
+        self.path = folder.path.resolve()
         folder.discard_checkpoint()
 
     def save(self, out: str | os.PathLike[str], overwrite: bool = False) -> None:
@@ -245,7 +249,8 @@ def load(
         model: The class of the model, if it is your own.
         device: By default a GPU, if there is one, whatever the run was trained on.
     """
-    folder, place = RunFolder(path), devices.choose_device(device)
+    folder = RunFolder(path)
+    place = devices.choose_device(device)
     try:
         with memory.explaining_memory_errors(), torch.random.fork_rng(devices=[]):
             record, parts = folder.read()

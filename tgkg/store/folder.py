@@ -18,7 +18,8 @@ import filelock
 from tgkg.errors import InputError
 
 FORMAT_VERSION = 1
-FINISHED, UNFINISHED = "run.json", "checkpoint.json"
+FINISHED = "run.json"
+UNFINISHED = "checkpoint.json"
 _OWN_FILE = re.compile(r"[a-z]+-[0-9a-f]{16}\.(json|safetensors)")
 _TEMPORARY = ".tgkg-partial"
 
@@ -93,7 +94,8 @@ class RunFolder:
 
     def read(self, manifest: str = FINISHED) -> tuple[dict[str, Any], dict[str, bytes]]:
         """A manifest and the checked content of each part that it names."""
-        record, parts = self.record(manifest), {}
+        record = self.record(manifest)
+        parts = {}
         for part, name in record["files"].items():
             try:
                 parts[part] = (self.path / name).read_bytes()

@@ -22,7 +22,8 @@ def pack_data(data: TemporalDataset, stem: str) -> dict[str, bytes]:
     """The two parts that hold ``data``: its facts, and everything else."""
     header = {name: getattr(data, name) for name in _PLAIN_FIELDS} | {"calendar": asdict(data.calendar)}
     for name in _VOCABULARIES:
-        names, keys = getattr(data, name).names, getattr(data, name).keys
+        names = getattr(data, name).names
+        keys = getattr(data, name).keys
         header[name] = {"names": names, "keys": None if keys == names else keys}
     columns = {name: np.ascontiguousarray(column) for name, column in data.facts.columns().items()}
     return {

@@ -25,7 +25,8 @@ class Assessor:
     """Gives a model the history that each split allows, and ranks its scores."""
 
     def __init__(self, data: TemporalDataset, device: torch.device) -> None:
-        self.data, self.device = data, device
+        self.data = data
+        self.device = device
         self._histories: dict[tuple[str, ...], History] = {}
 
     def history(self, *splits: str) -> History:
@@ -84,7 +85,8 @@ class Assessor:
 
     def conclude(self, model: Model) -> dict[str, Any]:
         """What a run records of a finished model: its temperature, its baseline and its metrics."""
-        temperature, baseline = 1 / self.weigh([model])[0], self.baseline()
+        temperature = 1 / self.weigh([model])[0]
+        baseline = self.baseline()
         return {
             "temperature": temperature,
             "baseline_scale": float(baseline.scale),

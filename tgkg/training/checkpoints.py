@@ -25,7 +25,9 @@ class Checkpoints:
     """
 
     def __init__(self, folder: RunFolder | None, job: dict[str, Any], resume: bool) -> None:
-        self.folder, self.job, self._saved_at = folder, job, time.monotonic()
+        self.folder = folder
+        self.job = job
+        self._saved_at = time.monotonic()
         self._found = processes.from_first(self._read) if resume else None
         self.before_refit: dict[str, Any] | None = self._found[0]["before_refit"] if self._found else None
 

@@ -41,7 +41,8 @@ def recycling_memory() -> Iterator[None]:
         yield
         return
     libc = ctypes.CDLL(None)
-    libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    libc.malloc.restype = ctypes.c_void_p
+    libc.free.argtypes = [ctypes.c_void_p]
     libc.free(libc.malloc(_BLOCK_BYTES))  # from now on, blocks of this size come from the heap
     *gap, top = sorted(libc.malloc(_BLOCK_BYTES) or 0 for _ in range(blocks))
     for block in gap:

@@ -36,16 +36,15 @@ class CapturableAdagrad(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         group = self.param_groups[0]
         weights = [weight for weight in group["params"] if weight.grad is not None]
-        gradients, sums = (
-            [weight.grad for weight in weights],
-            [self.state[weight]["sum"] for weight in weights],
-        )
+        gradients = [weight.grad for weight in weights]
+        sums = [self.state[weight]["sum"] for weight in weights]
         self._update(weights, gradients, sums, group["lr"], group["weight_decay"])
 
 
 def make_optimizer(parameters: list[Tensor], settings: Settings, sparse: bool) -> torch.optim.Optimizer:
     """The optimiser that ``settings`` name. Its rate is a tensor on the parameters' device."""
-    device, decay = parameters[0].device, settings.weight_decay
+    device = parameters[0].device
+    decay = settings.weight_decay
     capturable = profile(device).captures
     lr = torch.tensor(settings.lr, device=device)
     if settings.optimizer != "adagrad":
@@ -61,7 +60,8 @@ def rate_factor(schedule: str, progress: float) -> float:
     if schedule == "linear":
         return min(1.0, 2 * (1 - progress))
     if schedule == "cycle":
-        rise, start = 0.15, 0.04
+        rise = 0.15
+        start = 0.04
         if progress < rise:
             return start + (1 - start) * (1 - math.cos(math.pi * progress / rise)) / 2
         return (1 + math.cos(math.pi * (progress - rise) / (1 - rise))) / 2

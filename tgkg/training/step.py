@@ -38,7 +38,8 @@ def precision_for(model: Model, device: torch.device) -> torch.dtype:
 
 
 def _should_compile(model: Model, history: History, steps_per_epoch: int) -> bool:
-    settings, profile = model.settings, devices.profile(history.device)
+    settings = model.settings
+    profile = devices.profile(history.device)
     if not settings.tuned or settings.compile != "auto":
         return settings.tuned and settings.compile == "always"
     return (
@@ -69,7 +70,8 @@ class Step:
     """
 
     def __init__(self, model: Model, history: History, steps_per_epoch: int) -> None:
-        self.model, self.history = model, history
+        self.model = model
+        self.history = history
         device = history.device
         self.precision = precision_for(model, device)
         self.sparse = _takes_sparse_gradients(model, device) and model.use_sparse_gradients()
@@ -87,7 +89,8 @@ class Step:
         return self._replay is not None and self._replay.graph is not None
 
     def _compile(self) -> None:
-        device, compiler = self.history.device, os.environ.get("CXX", _USUAL_CXX)
+        device = self.history.device
+        compiler = os.environ.get("CXX", _USUAL_CXX)
         try:
             self.compiled = self.model.compile_parts(device) is not False
             if isinstance(self.optimizer, CapturableAdagrad):
@@ -96,7 +99,8 @@ class Step:
             if self.compiled and devices.profile(device).needs_cxx and not shutil.which(compiler):
                 raise FileNotFoundError(f"the C++ compiler {compiler} is not installed")
         except Exception as error:
-            self.compiled, self._compiling_failed = False, True
+            self.compiled = False
+            self._compiling_failed = True
             _announce_failure("compiling", gist(error))
 
     def __call__(self, batch: Batch, lr: float) -> Tensor:
@@ -142,7 +146,8 @@ class Step:
             return self._update(batch)
         except Exception as error:
             cause = gist(error)
-        self.compiled, self._compiling_failed = False, True
+        self.compiled = False
+        self._compiling_failed = True
         if rewind is not None:
             rewind()
         loss = self._update(batch)
@@ -164,7 +169,8 @@ class Step:
 
     @torch.enable_grad()
     def _backward(self, batch: Batch, share: float = 1.0) -> Tensor:
-        lowered, keeps_casts = self.precision == torch.bfloat16, self._replay is None
+        lowered = self.precision == torch.bfloat16
+        keeps_casts = self._replay is None
         with torch.autocast(self.history.device.type, torch.bfloat16, lowered, keeps_casts):
             loss = self.model.loss(batch, self.history)
         loss = loss if share == 1 else loss * share

@@ -47,7 +47,10 @@ class Trainer:
     def __init__(
         self, model: Model, history: History, validate: Callable[[], float] | None = None, seed: int = 0
     ) -> None:
-        self.model, self.history, self.validate, self.seed = model, history, validate, seed
+        self.model = model
+        self.history = history
+        self.validate = validate
+        self.seed = seed
         self.log: list[dict[str, Any]] = []
         self._best: dict[str, Tensor] = {}
         self._saved_optimizer: dict[str, Tensor] = {}
@@ -93,7 +96,9 @@ class Trainer:
             yield entry
 
     def _train_epoch(self, track: Callable[[Sequence[Batch]], Iterator[Batch]]) -> dict[str, Any]:
-        settings, device, done = self.model.settings, self.history.device, len(self.log)
+        settings = self.model.settings
+        device = self.history.device
+        done = len(self.log)
         started = time.perf_counter()
         batches = self.model.train().batches(self.history)
         step = self.step = self.step or self._make_step(len(batches))

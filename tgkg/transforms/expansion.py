@@ -57,23 +57,28 @@ class Expansion:
     def __init__(self, history: History) -> None:
         self.index = TimeIndex(history.subject, history.time)
         self.entry = self.index.order
-        self.relation, self.object = history.relation[self.entry], history.object[self.entry]
+        self.relation = history.relation[self.entry]
+        self.object = history.object[self.entry]
         self.time = history.time[self.entry]
-        self.num_entities, self.loop_relation = history.num_entities, history.num_relations
+        self.num_entities = history.num_entities
+        self.loop_relation = history.num_relations
         self.unit = history.unit
 
     def hops(self, subject: Tensor, time: Tensor, windows: Windows) -> list[Hop]:
         """The layers of the graphs of the queries (subject, ?, ?, time), as one disjoint union."""
-        query, entity = torch.arange(len(subject), device=subject.device), subject
+        query = torch.arange(len(subject), device=subject.device)
+        entity = subject
         hops = []
         for window in windows:
             hops.append(self._hop(query, entity, time, *self._facts(query, entity, time, window)))
-            query, entity = hops[-1].query, hops[-1].entity
+            query = hops[-1].query
+            entity = hops[-1].entity
         return hops
 
     def count(self, subject: Tensor, time: Tensor, windows: Windows, most: int) -> Tensor:
         """The number of edges in each query's graph. It lists at most ``most`` at once, or one query's."""
-        query, entity = torch.arange(len(subject), device=subject.device), subject
+        query = torch.arange(len(subject), device=subject.device)
+        entity = subject
         counts = torch.zeros_like(subject)
         for depth, window in enumerate(windows, start=1):
             start, stop = self._facts(query, entity, time, window)

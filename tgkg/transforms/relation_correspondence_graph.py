@@ -40,11 +40,13 @@ class RelationCorrespondenceGraph(BaseTransform):
     """The names of the edge types."""
 
     def __init__(self, num_relations: int | None = None, self_loops: bool = False) -> None:
-        self.num_relations, self.self_loops = num_relations, self_loops
+        self.num_relations = num_relations
+        self.self_loops = self_loops
 
     def forward(self, data: Data) -> Data:
         """The relation graph of the snapshot ``data``."""
-        count, (source, target) = count_relations(data, self.num_relations), data.edge_index
+        count = count_relations(data, self.num_relations)
+        source, target = data.edge_index
         leaving, entering, onward = (
             meeting_relations(*ends, data.edge_type, count)
             for ends in ((source, source), (target, target), (target, source))

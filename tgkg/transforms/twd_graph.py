@@ -63,7 +63,8 @@ class TWDGraph(BaseTransform):
             raise InputError(f"Give one time, or one for each of the {len(self.subject)} subjects.")
         if num_layers < 1 or any(size is not None and size <= 0 for size in (window, first_window, unit)):
             raise InputError("num_layers, window, first_window and unit must be above 0.")
-        self.time, self.unit = times.expand_as(self.subject), unit
+        self.time = times.expand_as(self.subject)
+        self.unit = unit
         self.windows = shrinking_windows(first_window, window, shrink, num_layers)
 
     def forward(self, data: TemporalGraph) -> Data:
@@ -76,7 +77,8 @@ class TWDGraph(BaseTransform):
         facts = Facts(*(column.cpu().numpy() for column in columns))
         history = History(facts, [""] * data.num_nodes, data.num_relations, unit, device=data.time.device)
         expansion = Expansion(history)
-        subject, time = self.subject.to(history.device), self.time.to(history.device)
+        subject = self.subject.to(history.device)
+        time = self.time.to(history.device)
         hops = expansion.hops(subject, time, self.windows)
 
         sizes = [len(subject), *(len(hop.entity) for hop in hops)]

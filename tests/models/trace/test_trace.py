@@ -5,15 +5,16 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from tiny import shared_run
+from tiny import shared_run, train
 
 import tgkg
-from tgkg.data import History
-from tgkg.data.features.inputs import HistoryFeatures
+from tgkg.data import History, HistoryFeatures
+from tgkg.data.features import inputs
 from tgkg.data.features.names import NameWords
 from tgkg.data.features.tables import SCALES
-from tgkg.models.trace.model import Trace, TraceSettings
-from tgkg.models.trace.network import _Asinh, _WeighedCells
+from tgkg.models.trace.kernels import Asinh, WeighedCells
+from tgkg.models.trace.model import Trace
+from tgkg.models.trace.settings import TraceSettings
 
 
 def dense(cells, size=30):
@@ -158,9 +159,19 @@ def test_a_forecasts_answer_competes_only_with_wrong_ones():
         torch.testing.assert_close(model.loss(batch, history), expected, rtol=0.02, atol=0)
 
 
+def test_a_listed_input_reaches_the_network_with_no_other_change(monkeypatch):
+    def is_own(around):
+        return (around.pairs.entity == around.queries.subject[around.pairs.query]).float().unsqueeze(1)
+
+    before = shared_run("trace", "forecast").model.network.pair_input.weight
+    monkeypatch.setattr(inputs, "PAIR_INPUTS", (*inputs.PAIR_INPUTS, inputs.Input(is_own, lambda task: 1)))
+    after = train("trace", epochs=1).model.network.pair_input.weight
+    assert after.size(1) == before.size(1) + 1
+
+
 def test_asinh_equals_torchs():
     x = torch.tensor([-1e6, -3, -1e-4, 0, 0.5, 1e6], requires_grad=True)
-    ours, theirs = ((out, torch.autograd.grad(out.sum(), x)) for out in (_Asinh.apply(x), x.asinh()))
+    ours, theirs = ((out, torch.autograd.grad(out.sum(), x)) for out in (Asinh.apply(x), x.asinh()))
     torch.testing.assert_close(ours, theirs, atol=1e-6, rtol=1e-6)
 
 
@@ -168,6 +179,6 @@ def test_weighed_cells_have_the_gradient_of_their_formula():
     weights, values = torch.randn(4, 3, dtype=torch.float64, requires_grad=True), torch.randn(5, 3).double()
     query, row = torch.tensor([0, 0, 2, 2, 2]), torch.tensor([4, 1, 0, 1, 2])
     torch.testing.assert_close(
-        _WeighedCells.apply(weights, query, row, values), (weights[query] * values[row]).sum(1)
+        WeighedCells.apply(weights, query, row, values), (weights[query] * values[row]).sum(1)
     )
-    assert torch.autograd.gradcheck(_WeighedCells.apply, (weights, query, row, values))
+    assert torch.autograd.gradcheck(WeighedCells.apply, (weights, query, row, values))

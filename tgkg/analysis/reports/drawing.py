@@ -11,7 +11,9 @@ from tgkg.data.calendar import Calendar
 from tgkg.errors import InputError
 
 _COLOURS = ("#2563eb", "#ea580c", "#059669", "#c026d3", "#ca8a04", "#0891b2", "#dc2626", "#4c1d95")
-INK, GREY, FAINT = "#1f2937", "#8b93a1", "#e5e7eb"
+INK = "#1f2937"
+GREY = "#8b93a1"
+FAINT = "#e5e7eb"
 WIDE, HALF = 10.4, 5.0  # in inches: a report's whole width, and one of its two columns
 
 

@@ -61,7 +61,8 @@ def _column(run: Run, name: str, number: int) -> dict[str, Any]:
 
 def _section(runs: Sequence[Run]) -> dict[str, Any]:
     """What the page shows of the runs on one data set."""
-    data, figures = runs[0].data, []
+    data = runs[0].data
+    figures = []
     for title, caption, draw in _CHARTS:
         with suppress(NoPicture):
             figures.append(Picture(title, caption, draw(runs)))

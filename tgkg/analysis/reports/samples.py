@@ -38,7 +38,8 @@ def sample_predictions(run: Run, count: int = 3, top: int = 3, reasons: int = 2)
 
     Unlike :meth:`Run.predict`, this reads only the history that an evaluation allows.
     """
-    data, test = run.data, run.data.part("test")
+    data = run.data
+    test = run.data.part("test")
     history = History.of(data, *(() if data.task == "forecast" else ("train",)), device=run.device)
     pool = np.random.default_rng(0).permutation(len(test))[:_POOL]
     repeats = np.tril(test.relation[pool] == test.relation[pool, None]).sum(1)

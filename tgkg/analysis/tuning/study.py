@@ -30,7 +30,8 @@ class Study:
     """Asks for trials and records their outcomes. :func:`open_study` makes one."""
 
     def __init__(self, study: optuna.Study, job: dict[str, Any]) -> None:
-        self.study, self.job = study, job
+        self.study = study
+        self.job = job
 
     @property
     def outcomes(self) -> list[dict[str, Any]]:

@@ -54,10 +54,8 @@ class TrialRunner:
             yield batch
 
     def _train(self, trial: "optuna.Trial", changes: Mapping[str, Any], log: list[dict[str, Any]]) -> str:
-        settings, history = (
-            self.settings.parse(asdict(self.settings) | dict(changes)),
-            self.assessor.history("train"),
-        )
+        settings = self.settings.parse(asdict(self.settings) | dict(changes))
+        history = self.assessor.history("train")
         with seeded_for(self.seed, 0, history.device):
             model = self.kind.build(settings, history).to(history.device)
         trainer = Trainer(model, history, partial(self.assessor.validate, model), self.seed)
@@ -76,16 +74,19 @@ class TrialRunner:
     def __call__(self, trial: "optuna.Trial", changes: Mapping[str, Any]) -> dict[str, Any]:
         """The trial's ``state``, its best ``valid_mrr`` if it has a usable one, and what it ran."""
         log: list[dict[str, Any]] = []
-        started, error = time.monotonic(), None
+        started = time.monotonic()
+        error = None
         try:
             with memory.explaining_memory_errors(training=True):
                 state = self._train(trial, changes, log)
         except _OutOfTime:
             state = "stopped"
         except Diverged:
-            state, error = "diverged", "The loss became NaN."
+            state = "diverged"
+            error = "The loss became NaN."
         except InputError as cause:  # such as settings that do not fit each other or the memory
-            state, error = "failed", str(cause)
+            state = "failed"
+            error = str(cause)
         rates = [] if error else [entry["valid_mrr"] for entry in log if "valid_mrr" in entry]
         return {
             "state": state,

@@ -1,14 +1,31 @@
 """Entities near a subject: two hops away, or alike in name."""
 
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tgkg.data.features.names import NameWords
-from tgkg.data.features.tables import TraceTables, squash
-from tgkg.data.features.walks import Walks
+from tgkg.data.features.names import Likeness, NameWords
+from tgkg.data.features.tables import WALKS, Met, TraceTables, squash
+from tgkg.data.features.walks import Moves, Walks, as_chances
 from tgkg.data.history import History
 from tgkg.data.index import add_rows, distinct, rank_within
+
+_GAIN = 1000  # the chance of two hops is small
+_COSINE, _ITSELF = -2, -1  # the last two columns
+
+
+def reach_width(task: str) -> int:
+    """The walks through neighbours, those through similar names, the names' cosine, and whether o is s."""
+    return 2 * len(WALKS[task]) + 2
+
+
+class Reached(NamedTuple):
+    """The (source, o) that are near each other."""
+
+    key: Tensor  # [reached]: source * entities + o, in order
+    values: Tensor  # [reached, reach_width]
 
 
 class Reach:
@@ -18,52 +35,61 @@ class Reach:
     """
 
     def __init__(self, history: History, tables: TraceTables, named: int, hops: int, window: int) -> None:
-        self.size, self.hops = history.num_entities, hops
-        self.walks = Walks(history, tables.decay, tables.walks, window // (1 + tables.decay.two_sided))
+        self.num_entities = history.num_entities
+        self.width = reach_width(history.task)
+        self.num_walks = len(WALKS[history.task])
+        self.hops = hops
+        sides = 2 if tables.decay.two_sided else 1
+        self.walks = Walks(history, tables.decay, tables.walk_channels, window // sides)
         self.words = history.index(NameWords, named) if named else None
 
-    def __call__(
-        self, subject: Tensor, time: Tensor, hidden: Tensor | None, met: Tensor, met_traces: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The pairs that are reached, and their inputs. A pair's key is ``subject's number * entities + o``.
-
-        Args:
-            subject: The subjects.
-            time: The step of each.
-            hidden: An entry to leave out for each.
-            met: The sorted keys of the pairs that have a fact.
-            met_traces: Their traces.
-
-        Returns:
-            Sorted keys; and the walks through neighbours, those through names, the cosine, and o = s.
-        """
-        size, count, walks = self.size, len(subject), self.walks.channels.size(1)
-        first = (met_traces @ self.walks.channels).log1p_()
-        near = (rank_within(met // size, first.sum(1)) < self.hops).nonzero()[:, 0]
-        owner, via, first = met[near] // size, met[near] % size, first[near]
-        first = F.pad(first / (add_rows(first, owner, count) + 0.1)[owner], (0, walks))
-        alike, cosine = met[:0], first[:0, 0]
+    def __call__(self, subject: Tensor, time: Tensor, hidden: Tensor | None, met: Met) -> Reached:
+        """What each source reaches: a ``subject`` at a ``time``, without its ``hidden`` entry."""
+        sources = len(subject)
+        first = self._to_neighbours(met, sources)  # s → x
+        alike = Likeness(met.key[:0], met.key[:0], first.chance[:0, 0])
         if self.words is not None:
-            named, other, cosine = self.words.similar(subject)
-            alike, weight = named * size + other, cosine.square() * (other != subject[named])
-            near = (rank_within(named, weight) < self.hops // 2).nonzero()[:, 0]
-            named, other, weight = named[near], other[near], weight[near]
-            weight = weight / add_rows(weight, named, count).clamp_(min=1)[named]
-            owner, via = torch.cat([owner, named]), torch.cat([via, other])
-            first = torch.cat([first, F.pad(weight.unsqueeze(1).expand(-1, walks), (walks, 0))])
-        walker, destination, second = self.walks.step(
-            via, time[owner], None if hidden is None else hidden[owner]
-        )
-        itself = torch.arange(count, device=subject.device) * size + subject
-        parts = [owner.index_select(0, walker) * size + destination, alike, itself]
-        keys, position = distinct(torch.cat(parts))
-        walked, named, itself = position.split([len(part) for part in parts])
-        first, second = first.T.contiguous(), second.T.contiguous()
-        chances = first.new_zeros(2 * walks + 2, len(keys))
-        for walk in range(2 * walks):  # one at a time, as a CPU is slow on short rows
-            chances[walk].index_add_(
-                0, walked, first[walk].index_select(0, walker).mul_(second[walk % walks])
-            )
-        values = squash(chances, 1000).T.contiguous()
-        values[named, -2], values[itself, -1] = cosine, 1.0
-        return keys, values
+            alike = self.words.similar(subject)
+            first = Moves(*map(torch.cat, zip(first, self._to_namesakes(alike, subject), strict=True)))
+        hidden = None if hidden is None else hidden[first.walker]
+        second = self.walks.step(first.entity, time[first.walker], hidden)  # x → o, a walker for each s → x
+
+        keys = [
+            first.walker.index_select(0, second.walker) * self.num_entities + second.entity,
+            alike.owner * self.num_entities + alike.entity,
+            torch.arange(sources, device=subject.device) * self.num_entities + subject,
+        ]
+        key, row = distinct(torch.cat(keys))
+        walked_rows, alike_rows, own_rows = row.split([len(part) for part in keys])
+        values = self._walked(first, second, walked_rows, len(key))
+        values[alike_rows, _COSINE] = alike.cosine
+        values[own_rows, _ITSELF] = 1.0
+        return Reached(key, values)
+
+    def _to_neighbours(self, met: Met, sources: int) -> Moves:
+        """First hops to the entities met most. Their chances ``[hops, 2 * walks]`` fill the left half."""
+        strength = (met.traces @ self.walks.channels).log1p_()  # [met, walks]
+        near = (rank_within(met.source, strength.sum(1)) < self.hops).nonzero()[:, 0]  # [hops]
+        source = met.source[near]
+        chance = as_chances(strength[near], source, sources)
+        return Moves(source, met.entity[near], F.pad(chance, (0, self.num_walks)))
+
+    def _to_namesakes(self, alike: Likeness, subject: Tensor) -> Moves:
+        """First hops to the most similar names. Their chances, alike in every walk, fill the right half."""
+        weight = alike.cosine.square() * (alike.entity != subject[alike.owner])  # [similar names]
+        near = (rank_within(alike.owner, weight) < self.hops // 2).nonzero()[:, 0]  # [hops]
+        source = alike.owner[near]
+        weight = weight[near]
+        chance = weight / add_rows(weight, source, len(subject)).clamp_(min=1)[source]
+        chance = chance.unsqueeze(1).expand(-1, self.num_walks)
+        return Moves(source, alike.entity[near], F.pad(chance, (self.num_walks, 0)))
+
+    def _walked(self, first: Moves, second: Moves, row: Tensor, rows: int) -> Tensor:
+        """``[rows, width]``: the squashed chances of both hops, summed into each second move's ``row``."""
+        first_chance = first.chance.T.contiguous()  # [2 * walks, hops]
+        second_chance = second.chance.T.contiguous()  # [walks, moves]
+        total = first_chance.new_zeros(self.width, rows)
+        for walk, chance in enumerate(first_chance):  # one at a time, as a CPU is slow on short rows
+            both = chance.index_select(0, second.walker).mul_(second_chance[walk % self.num_walks])
+            total[walk].index_add_(0, row, both)
+        return squash(total, _GAIN).T.contiguous()

@@ -1,6 +1,7 @@
-"""A history's traces of triples, of answers to a relation, and of entities, with any one fact hidden."""
+"""The traces of a history's triples, answers and entities, with any one fact hidden."""
 
 import math
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,6 +13,10 @@ SCALES = {"forecast": (0.5, 2, 7, 30, 120, math.inf), "complete": (1.5, 5, 15, 6
 # Walks, and the broad traces that every candidate has, each use a few sums of the channels.
 WALKS = {"forecast": ([1], [3], [5]), "complete": ([0], [0, 1, 6], [0, 3, 8], [0, 5, 10])}
 BROAD = {"forecast": ([0], [1], [2], [3], [4], [5]), "complete": ([0], [1, 6], [3, 8], [5, 10])}
+_MIX_WALK = -2  # the mix of relations fades as the slowest walk that fades at all
+
+Table = Literal["triple", "answer", "entity"]
+"""What a table counts: the facts of each (s, o, r), of each (r, o), or of each (o)."""
 
 
 def decay_for(task: str, unit: float = 1.0, device: torch.device | str = "cpu") -> Decay:
@@ -19,95 +24,128 @@ def decay_for(task: str, unit: float = 1.0, device: torch.device | str = "cpu") 
     return Decay(SCALES[task], unit, task == "complete", torch.device(device))
 
 
+def trace_width(task: str) -> int:
+    """The number of channels in a trace."""
+    return decay_for(task).channels
+
+
+def broad_width(task: str) -> int:
+    """The number of channels in a broad trace."""
+    return len(BROAD[task])
+
+
 def squash(traces: Tensor, gain: float = 4.0) -> Tensor:
     """``log(1 + gain · x) / 2``."""
     return (traces * gain).log1p_().mul_(0.5)
+
+
+class Links(NamedTuple):
+    """The (s, r′, o) that have a fact, for some sources (s, t). They are sorted by source, o and r′."""
+
+    source: Tensor  # [links]
+    object: Tensor  # [links]
+    relation: Tensor  # [links]
+    traces: Tensor  # [links, channels]
+
+
+class Met(NamedTuple):
+    """The distinct (source, o) of some :class:`Links`."""
+
+    key: Tensor  # [met]: source * entities + o, in order
+    source: Tensor  # [met]
+    entity: Tensor  # [met]
+    traces: Tensor  # [met, channels]: the sum over the links
+    of_link: Tensor  # [links]
 
 
 class TraceTables:
     """Looks up traces. ``hidden`` always names, for each row, an entry that is left out with its inverse."""
 
     def __init__(self, history: History) -> None:
-        self.history, self.decay = history, decay_for(history.task, history.unit, history.device)
-        identity, size = torch.eye(self.decay.channels, device=history.device), history.num_entities
-        self.walks, self._broad = (
-            torch.stack([identity[parts].sum(0) for parts in sums[history.task]], dim=1)
-            for sums in (WALKS, BROAD)
-        )
-        self._keys = {
-            "triple": (history.subject * size + history.object) * history.num_relations + history.relation,
-            "answer": history.relation * size + history.object,
+        self.history = history
+        self.decay = decay_for(history.task, history.unit, history.device)
+        self.walk_channels = self._sums(WALKS[history.task])  # [channels, walks]
+        self.mix_channels = self.walk_channels[:, _MIX_WALK]  # [channels]
+        self._broad_channels = self._sums(BROAD[history.task])  # [channels, broad]
+        pair = history.subject * history.num_entities + history.object
+        self._keys: dict[Table, Tensor] = {  # each [entries]
+            "triple": pair * history.num_relations + history.relation,
+            "answer": history.relation * history.num_entities + history.object,
             "entity": history.object,
         }
-        self.traces = {kind: Traces(key, *history.bounds, self.decay) for kind, key in self._keys.items()}
-        self._last_activity: tuple[Tensor, Tensor] | None = None
+        self.traces = {table: Traces(key, *history.bounds, self.decay) for table, key in self._keys.items()}
+        self._last_activity: tuple[Tensor, Tensor] | None = None  # times, and all entities' traces at them
+
+    def _sums(self, groups: tuple[list[int], ...]) -> Tensor:
+        """The matrix that adds up each group of channels."""
+        identity = torch.eye(self.decay.channels, device=self.history.device)
+        return torch.stack([identity[channels].sum(0) for channels in groups], dim=1)
 
     def broadly(self, traces: Tensor) -> Tensor:
         """The squashed broad channels of ``traces``."""
-        return squash(traces @ self._broad)
+        return squash(traces @ self._broad_channels)
 
     def _without(
-        self, hidden: Tensor | None, kind: str, keys: Tensor, time: Tensor, values: Tensor
+        self, hidden: Tensor | None, table: Table, keys: Tensor, time: Tensor, traces: Tensor
     ) -> Tensor:
-        """Takes the hidden facts out of the traces of ``keys``, in place."""
-        if hidden is not None:
-            own, twin = (self._keys[kind][entry] for entry in (hidden, self.history.twin[hidden]))
-            copies = (keys == own).long() + (keys == twin)
-            rows = copies.nonzero()[:, 0]
-            start, end = (bound[hidden[rows]] for bound in self.history.bounds)
-            values[rows] = (values[rows] - copies[rows, None] * self.decay(start, end, time[rows])).clamp_(
-                min=0
-            )
-        return values
+        """Takes the hidden facts out of the ``traces`` of ``keys``, in place."""
+        if hidden is None:
+            return traces
+        own_key = self._keys[table][hidden]
+        inverse_key = self._keys[table][self.history.twin[hidden]]
+        copies = (keys == own_key).long() + (keys == inverse_key)  # [rows]: how often a trace counts its fact
+        changed = copies.nonzero()[:, 0]
+        start, end = (bound[hidden[changed]] for bound in self.history.bounds)
+        counted = copies[changed, None] * self.decay(start, end, time[changed])  # [changed, channels]
+        traces[changed] = (traces[changed] - counted).clamp_(min=0)
+        return traces
 
-    def lookup(self, kind: str, keys: Tensor, time: Tensor, hidden: Tensor | None) -> Tensor:
-        """The traces of ``keys`` in one table."""
-        return self._without(hidden, kind, keys, time, self.traces[kind].of_keys(keys, time))
+    def lookup(self, table: Table, keys: Tensor, time: Tensor, hidden: Tensor | None) -> Tensor:
+        """The traces ``[keys, channels]`` in one table."""
+        return self._without(hidden, table, keys, time, self.traces[table].of_keys(keys, time))
 
-    def triples(
-        self, subject: Tensor, time: Tensor, hidden: Tensor | None
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Each subject's triples that have a fact, in order: its number, the object, relation and trace."""
-        traces, relations = self.traces["triple"], self.history.num_relations
-        span = self.history.num_entities * relations
-        owner, slot = traces.between(subject * span, (subject + 1) * span, time)
-        keys, time = traces.keys.index_select(0, slot), time.index_select(0, owner)
-        values = self._without(
-            None if hidden is None else hidden[owner], "triple", keys, time, traces.of_slots(slot, time)
-        )
-        kept = (values.sum(1) > 0.5).nonzero()[:, 0]  # the channels that never decay count whole facts
+    def links(self, subject: Tensor, time: Tensor, hidden: Tensor | None) -> Links:
+        """The links of each source: a ``subject`` at a ``time``."""
+        triples = self.traces["triple"]
+        relations = self.history.num_relations
+        span = self.history.num_entities * relations  # the keys of one subject
+        source, slot = triples.between(subject * span, (subject + 1) * span, time)
+        keys = triples.keys.index_select(0, slot)
+        time = time.index_select(0, source)
+        hidden = None if hidden is None else hidden[source]
+        traces = self._without(hidden, "triple", keys, time, triples.of_slots(slot, time))
+        # The channels that never decay count whole facts. A link whose only fact is hidden has none.
+        kept = (traces.sum(1) > 0.5).nonzero()[:, 0]
         keys = keys[kept] % span
-        return owner[kept], keys // relations, keys % relations, values.index_select(0, kept)
+        return Links(source[kept], keys // relations, keys % relations, traces.index_select(0, kept))
 
     def activity(self, entities: Tensor | None, times: Tensor) -> Tensor:
         """The broad traces ``[times, entities, broad]`` of some entities, or of all, which are then kept."""
         if entities is None:
-            kept = self._last_activity
-            if kept is None or not torch.equal(kept[0], times):
+            if self._last_activity is None or not torch.equal(self._last_activity[0], times):
                 every = torch.arange(self.history.num_entities, device=times.device)
-                kept = self._last_activity = times, self.activity(every, times)
-            return kept[1].clone()
-        traces = self.traces["entity"].of_keys(
-            entities.repeat(len(times)), times.repeat_interleave(len(entities))
-        )
+                self._last_activity = times, self.activity(every, times)
+            return self._last_activity[1].clone()
+        keys = entities.repeat(len(times))  # [times * entities]
+        traces = self.traces["entity"].of_keys(keys, times.repeat_interleave(len(entities)))
         return self.broadly(traces).view(len(times), len(entities), -1)
 
     def fixes(self, relation: Tensor, time: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """What hiding changes in the broad traces of (r, o) and (o), which queries share.
 
         Returns:
-            The query, entity and two changes for each end of each hidden fact.
+            For both ends of each hidden fact: the query, the entity, and the two changes side by side.
         """
-        ends = torch.stack([self.history.object[hidden], self.history.subject[hidden]], dim=1)
-        query = torch.arange(len(hidden), device=hidden.device).repeat_interleave(2)
-        entity, time, changes = ends.flatten(), time[query], []
-        for kind, keys in (
-            ("answer", relation[query] * self.history.num_entities + entity),
-            ("entity", entity),
-        ):
-            shared = self.traces[kind].of_keys(keys, time)
-            own = self._without(hidden[query], kind, keys, time, shared.clone())
-            changes.append(self.broadly(own) - self.broadly(shared))
-        values = torch.cat(changes, dim=1)
-        values[1::2] *= (ends[:, 0] != ends[:, 1]).unsqueeze(1)
-        return query, entity, values
+        ends = torch.stack([self.history.object[hidden], self.history.subject[hidden]], dim=1)  # [queries, 2]
+        query = torch.arange(len(hidden), device=hidden.device).repeat_interleave(2)  # [2 * queries]
+        entity = ends.flatten()
+
+        def change(table: Table, keys: Tensor) -> Tensor:
+            shared = self.traces[table].of_keys(keys, time[query])
+            own = self._without(hidden[query], table, keys, time[query], shared.clone())
+            return self.broadly(own) - self.broadly(shared)
+
+        answer_keys = relation[query] * self.history.num_entities + entity
+        changes = torch.cat([change("answer", answer_keys), change("entity", entity)], dim=1)
+        changes[1::2] *= (ends[:, 0] != ends[:, 1]).unsqueeze(1)  # a loop's one end is changed once
+        return query, entity, changes

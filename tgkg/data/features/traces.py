@@ -53,11 +53,14 @@ class _RunningSums:
     """Each slot's decayed sum at each of its events, over that event and those before it."""
 
     def __init__(self, slot: Tensor, time: Tensor, decay: Decay) -> None:
-        self.index, self.decay = TimeIndex(slot, time), decay
-        self.time, counts = time.index_select(0, self.index.order), torch.bincount(slot)
+        self.index = TimeIndex(slot, time)
+        self.decay = decay
+        self.time = time.index_select(0, self.index.order)
+        counts = torch.bincount(slot)
         self.first = counts.cumsum(0) - counts
         # Rounding depends on a slot's place among the others. In float64 it leaves no mark on the result.
-        gaps, columns = self.time.diff(prepend=self.time[:1]).double(), []
+        gaps = self.time.diff(prepend=self.time[:1]).double()
+        columns = []
         for rate in decay.rates:
             kept = (gaps * rate).clamp_(-60, 0).exp_().index_fill_(0, self.first, 0)
             columns.append(_carry_forward(torch.ones_like(kept), kept).float())
@@ -99,10 +102,12 @@ class Traces:
 
         If only the keys at some ``offsets`` from ``low`` are wanted, others may be left out.
         """
-        start, stop = torch.searchsorted(self.keys, low), torch.searchsorted(self.keys, high)
+        start = torch.searchsorted(self.keys, low)
+        stop = torch.searchsorted(self.keys, high)
         if offsets is not None and len(low) * len(offsets) < (stop - start).sum():
             slot, is_key = self._find((low.unsqueeze(1) + offsets).flatten())
-            owner, slot = is_key.nonzero()[:, 0] // len(offsets), slot[is_key]
+            owner = is_key.nonzero()[:, 0] // len(offsets)
+            slot = slot[is_key]
         else:
             owner, slot = spans(start, stop)
         if self._future is not None:

@@ -28,7 +28,8 @@ class TrainingQueries:
         self.facts: Batch = facts.take(order)
         self.sizes = keys.unique_consecutive(return_counts=True)[1]
         self.stop = self.sizes.cumsum(0)
-        self.subject, self.time = self.facts.subject[self.stop - 1], self.facts.time[self.stop - 1]
+        self.subject = self.facts.subject[self.stop - 1]
+        self.time = self.facts.time[self.stop - 1]
 
 
 def training_edges(history: History, windows: Windows, most: int) -> np.ndarray:
@@ -68,9 +69,11 @@ def choose_windows(
     The first layer is served first, unless its window is given: it reads all history if that takes at
     most half the budget.
     """
-    queries, expansion = history.index(TrainingQueries), history.index(Expansion)
+    queries = history.index(TrainingQueries)
+    expansion = history.index(Expansion)
     sample = slice(None, None, math.ceil(len(queries.time) / _SAMPLED_QUERIES))
-    subject, time = queries.subject[sample], queries.time[sample]
+    subject = queries.subject[sample]
+    time = queries.time[sample]
     span = max(1, math.ceil(int(history.steps[-1] - history.steps[0]) / history.unit))
 
     def mean_edges(windows: Windows) -> float:

@@ -52,7 +52,8 @@ def _advance(
     ``asked`` is the relation of each source's query. The cell is spelled out, as its fused CUDA kernel can
     neither be compiled nor keep a float32 state under autocast.
     """
-    query, size = look_up(conv.relation, asked), (state.size(0), targets.size(0))
+    query = look_up(conv.relation, asked)
+    size = (state.size(0), targets.size(0))
     incoming, (_, weights) = conv((state, None), edge_index, edge_type, edge_age, query, ages, size, True)
     loop_targets = edge_index[1].narrow(0, edge_index.size(1) - size[0], size[0])
     before = state.new_zeros(size[1], state.size(1)).index_copy_(0, loop_targets, state)
@@ -61,7 +62,8 @@ def _advance(
         [part.to(state.dtype) for part in linear(*operands, varying=True).chunk(3, 1)]
         for operands in ((incoming, cell.weight_ih, cell.bias_ih), (before, cell.weight_hh, cell.bias_hh))
     )
-    reset, keep = (inputs[0] + hidden[0]).sigmoid_(), (inputs[1] + hidden[1]).sigmoid_()
+    reset = (inputs[0] + hidden[0]).sigmoid_()
+    keep = (inputs[1] + hidden[1]).sigmoid_()
     candidate = inputs[2].addcmul(reset, hidden[2]).tanh_()
     return candidate.addcmul(keep, before - candidate), weights.detach().squeeze(1)
 
@@ -133,7 +135,8 @@ class DAGE(Model):
     @classmethod
     def build(cls, settings: DAGESettings, history: History) -> Self:
         """A new model, whose windows are chosen from the training facts unless the settings fix them."""
-        first, shape = settings.first_window or None, (settings.shrink, settings.layers)
+        first = settings.first_window or None
+        shape = (settings.shrink, settings.layers)
         if not settings.windowed:
             windows = shrinking_windows(None, None, *shape)
         elif settings.window:
@@ -160,7 +163,9 @@ class DAGE(Model):
         # Only the expansion waits for the device, so all of it comes first.
         hops = history.index(Expansion).hops(subject, time, self.windows)
         advance = self._training_advance if self.training else _advance
-        state, asked, weights = self.readout.weight.new_zeros(len(subject), self.settings.dim), relation, []
+        state = self.readout.weight.new_zeros(len(subject), self.settings.dim)
+        asked = relation
+        weights = []
         for depth, (conv, hop) in enumerate(zip(self.convs, hops, strict=True)):
             ages = self.later_ages if depth else self.first_ages
             if depth:
@@ -188,7 +193,8 @@ class DAGE(Model):
 
         The answers to one query stay together, so its graph is built once an epoch.
         """
-        settings, queries = self.settings, history.index(TrainingQueries)
+        settings = self.settings
+        queries = history.index(TrainingQueries)
         edges = history.index(training_edges, self.windows, settings.batch_edges)
         order = torch.randperm(len(edges))
         sizes = queries.sizes.cpu()[order].numpy()
@@ -201,13 +207,15 @@ class DAGE(Model):
         """Cross-entropy over all entities. Those that no path reaches score 0, so they are only counted."""
         subject, relation, time, place = distinct_queries(batch.subject, batch.relation, batch.time, history)
         scores, hops, _ = self._walk(subject, relation, time, history)
-        query, entities = hops[-1].query, history.num_entities
+        query = hops[-1].query
+        entities = history.num_entities
         zeros = scores.new_zeros(len(subject))
         peak = zeros.scatter_reduce(0, query, scores.detach(), "amax")
         unreached = entities - zeros.index_add(0, query, torch.ones_like(scores))
         totals = (unreached * (-peak).exp()).index_add(0, query, (scores - peak[query]).exp())
 
-        nodes, answers = hops[-1].entity.add(query, alpha=entities), batch.object.add(place, alpha=entities)
+        nodes = hops[-1].entity.add(query, alpha=entities)
+        answers = batch.object.add(place, alpha=entities)
         found = torch.searchsorted(nodes, answers).clamp_(max=len(nodes) - 1)
         correct = scores.index_select(0, found) * (nodes[found] == answers)
         return ((totals.log() + peak).index_select(0, place) - correct).mean()

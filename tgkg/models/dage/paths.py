@@ -24,7 +24,8 @@ class PathSearch:
     """
 
     def __init__(self, hops: Sequence[Hop], weights: Sequence[Tensor], entry: Tensor, row: Tensor) -> None:
-        self.entity, self.row = hops[-1].entity, row
+        self.entity = hops[-1].entity
+        self.row = row
         self.layers = []
         best = weights[0].new_ones(1)
         for hop, weight in zip(hops, weights, strict=True):
@@ -57,11 +58,14 @@ class PathSearch:
     def _best_paths(self, answer: int, beam: int) -> tuple[Tensor, Tensor]:
         """The weights of the ``beam`` best paths, in order, and their entries, with -1 for a self-loop."""
         node = (self.entity == answer).nonzero().flatten()
-        strength, chains = torch.ones(len(node), device=node.device), node.new_empty(len(node), 0)
+        strength = torch.ones(len(node), device=node.device)
+        chains = node.new_empty(len(node), 0)
         for target, source, entries, weight, through in reversed(self.layers):
             path, edge = matches(target, node)
             kept = (strength[path] * through[edge]).argsort(descending=True, stable=True)[:beam]
-            path, edge = path[kept], edge[kept]
-            node, strength = source[edge], strength[path] * weight[edge]
+            path = path[kept]
+            edge = edge[kept]
+            node = source[edge]
+            strength = strength[path] * weight[edge]
             chains = torch.cat([entries[edge].unsqueeze(1), chains[path]], dim=1)
         return strength, chains

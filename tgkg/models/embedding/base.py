@@ -158,15 +158,17 @@ class EmbeddingModel(Model):
 
     def objective(self, subject: Tensor, relation: Tensor, answer: Tensor, step: Tensor) -> Tensor:
         """Cross-entropy over the entities, and the penalties."""
-        settings, query = self.settings, self.query(subject, relation, step)
-        candidates, target, gate, bias = self.candidates, answer, query.gate, None
+        settings = self.settings
+        query = self.query(subject, relation, step)
+        candidates = self.candidates
+        target = answer
+        gate = query.gate
+        bias = None
         if draws := draws_for(settings.negatives, self.num_entities):
             answers = with_other_shares(answer, self.num_entities)
             columns, bias = sample_candidates(answers, self.num_entities, draws)
-            candidates, target = (
-                self.entity_rows(candidates, columns),
-                torch.arange(len(answer), device=answer.device),
-            )
+            candidates = self.entity_rows(candidates, columns)
+            target = torch.arange(len(answer), device=answer.device)
             gate = None if gate is None else (gate[0], self.entity_rows(gate[1], columns))
         sizes = (query.penalty() + settings.n3 * self.entity_penalty(subject, answer)) / len(answer)
         changes = cubed(*(table.diff(dim=0) for table in self.time_vectors())).sum() / max(

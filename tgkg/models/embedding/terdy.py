@@ -71,9 +71,11 @@ class TeRDy(TCompoundE):
     def query(self, subject: Tensor, relation: Tensor, step: Tensor) -> Query:
         settings = self.settings
         # Split the table if it is smaller than the batch, and else the batch's rows.
-        rows, position = torch.arange(self.num_relations, device=relation.device), relation
+        rows = torch.arange(self.num_relations, device=relation.device)
+        position = relation
         if len(relation) < self.num_relations:
-            rows, position = relation, torch.arange(len(relation), device=relation.device)
+            rows = relation
+            position = torch.arange(len(relation), device=relation.device)
         low, high = self.split(self.relations.index_select(0, rows) * math.pi)
         weights = self.long_weights.clamp(0, 1).index_select(0, rows)
         if settings.weighting == "fixed":

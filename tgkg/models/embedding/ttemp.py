@@ -65,7 +65,8 @@ class TTemp(EmbeddingModel):
         return self.tails
 
     def query(self, subject: Tensor, relation: Tensor, step: Tensor) -> Query:
-        settings, head = self.settings, self.entity_rows(self.entities, subject)
+        settings = self.settings
+        head = self.entity_rows(self.entities, subject)
         timed = torch.cat([self.relations.index_select(0, relation), self.times.index_select(0, step)], dim=1)
         factors = [timed, self.static_relations.index_select(0, relation)] if settings.static else [timed]
         vector = head * sum(factors[1:], timed)

@@ -18,7 +18,8 @@ class GRUUpdate(torch.nn.Module):
 
     def __init__(self, dim: int) -> None:
         super().__init__()
-        self.from_input, self.from_state = Linear(dim, 3 * dim), Linear(dim, 3 * dim)
+        self.from_input = Linear(dim, 3 * dim)
+        self.from_state = Linear(dim, 3 * dim)
 
     def forward(self, x: Tensor, state: Tensor) -> Tensor:
         """The next state."""
@@ -65,17 +66,20 @@ class Cell(torch.nn.Module):
         convolve: bool,
     ) -> None:
         super().__init__()
-        dim, edge_types = settings.dim, num_relations + SPARES
+        dim = settings.dim
+        edge_types = num_relations + SPARES
         self.relation_input = Linear(2 * dim, dim)
         self.rcu = RelationCorrespondenceConv(dim, dim, 1, False, SLOPE) if settings.rcu else None
-        self.relation_update, self.entity_update = GRUUpdate(dim), entity_update(dim)
+        self.relation_update = GRUUpdate(dim)
+        self.entity_update = entity_update(dim)
         self.convs = torch.nn.ModuleList(
             SnapshotRGCNConv(
                 dim, dim, edge_types, settings.num_bases, convolve, embed_relations=False, bias=False
             )
             for _ in range(settings.layers)
         )
-        self.dropout, self.blend = BitDropout(settings.dropout), _blend
+        self.dropout = BitDropout(settings.dropout)
+        self.blend = _blend
 
     def forward(
         self,

@@ -31,8 +31,10 @@ class Heads(torch.nn.Module):
         self, settings: EvolvingSettings, num_entities: int, num_relations: int, span: float | None
     ) -> None:
         super().__init__()
-        self.num_entities, self.num_relations = num_entities, num_relations
-        self.relation_weight, history = settings.relation_weight, settings.history_weight
+        self.num_entities = num_entities
+        self.num_relations = num_relations
+        self.relation_weight = settings.relation_weight
+        history = settings.history_weight
         self.log_shares = [math.log(share) for share in (1 - history, history) if share]
         self.time2vec = None if span is None else Time2Vec(settings.dim, span)
 

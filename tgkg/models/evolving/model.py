@@ -83,7 +83,8 @@ class EvolvingModel(Model):
     ) -> None:
         sizes = {"origin": origin, "unit": unit, "span": span, "num_words": num_words, "num_links": num_links}
         super().__init__(settings, num_entities, num_relations, **sizes)
-        self.origin, self.unit = origin, unit
+        self.origin = origin
+        self.unit = unit
         self.fixed_shapes = not draws_for(settings.negatives, num_entities)
         self.entities = InitialEntities(num_entities, settings.dim, num_words, num_links)
         self.relations = torch.nn.Parameter(
@@ -208,9 +209,13 @@ class EvolvingModel(Model):
 
     def loss(self, batch: Batch, history: History) -> Tensor:
         """The cross-entropy of the objects, with that of the relations and the angle term if they are on."""
-        settings, query = self.settings, (batch.subject, batch.relation, batch.time)
+        settings = self.settings
+        query = (batch.subject, batch.relation, batch.time)
         answers = history.index(EarlierAnswers) if settings.history_weight else None
-        triples, mask, chosen, weights = torch.stack(batch[:3]), None, None, None
+        triples = torch.stack(batch[:3])
+        mask = None
+        chosen = None
+        weights = None
         if self.pads(history.device):
             windows = history.index(PaddedWindows, settings.window, settings.rcu)
             entities, relations = self.evolve(windows.before(batch.time[:1].contiguous()), padded=True)
@@ -247,7 +252,8 @@ class EvolvingModel(Model):
 
         A unit that does not act has no key. Call it in evaluation mode.
         """
-        windows, choices = self._windows(history), {}
+        windows = self._windows(history)
+        choices = {}
         first = windows.position(time) - self.settings.window
         trails = self.evolve(windows.before(time))
         for name, trail, on in zip(("entities", "relations"), trails, self._periodic, strict=True):

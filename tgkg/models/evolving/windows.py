@@ -35,7 +35,9 @@ class Windows:
     """The ``length`` snapshots before a time. Empty ones stand in for those before the first."""
 
     def __init__(self, history: History, length: int, relation_graphs: bool) -> None:
-        self.length, self.relation_graphs, self.num_relations = length, relation_graphs, history.num_relations
+        self.length = length
+        self.relation_graphs = relation_graphs
+        self.num_relations = history.num_relations
         steps, counts = history.time.unique_consecutive(return_counts=True)
         self.steps: list[int] = steps.tolist()
         self.bounds: list[int] = [0] * (length + 1) + counts.cumsum(0).tolist()
@@ -68,7 +70,8 @@ class _Ragged:
 
     def __init__(self, columns: Tensor, bounds: Tensor, first_spares: list[int]) -> None:
         spares = columns.new_tensor([range(first, first + SPARES) for first in first_spares])
-        self.columns, self.bounds = torch.cat([columns, spares], 1), bounds
+        self.columns = torch.cat([columns, spares], 1)
+        self.bounds = bounds
         self.offsets = torch.arange(aligned(int(bounds.diff().max())), device=bounds.device)
         self.filler = columns.size(1) + self.offsets % SPARES
 
@@ -83,9 +86,12 @@ class PaddedWindows:
     """:class:`Windows` with fixed shapes, chosen by a time on the device."""
 
     def __init__(self, history: History, length: int, relation_graphs: bool) -> None:
-        windows, device = Windows(history, length, relation_graphs), history.device
-        entity, relation = history.num_entities, history.num_relations
-        self.steps, self.slots = history.steps, torch.arange(length, device=device)
+        windows = Windows(history, length, relation_graphs)
+        device = history.device
+        entity = history.num_entities
+        relation = history.num_relations
+        self.steps = history.steps
+        self.slots = torch.arange(length, device=device)
         self.facts = _Ragged(
             windows.facts, torch.tensor(windows.bounds, device=device), [entity, entity, relation]
         )
@@ -111,10 +117,12 @@ class EarlierAnswers:
     """The objects that a subject and relation have had before a time."""
 
     def __init__(self, history: History) -> None:
-        self.num_entities, self.num_relations = history.num_entities, history.num_relations
+        self.num_entities = history.num_entities
+        self.num_relations = history.num_relations
         query = history.subject * self.num_relations + history.relation
         triples, triple = (query * self.num_entities + history.object).unique(return_inverse=True)
-        self.query, self.object = triples // self.num_entities, triples % self.num_entities
+        self.query = triples // self.num_entities
+        self.object = triples % self.num_entities
         self.first = torch.empty_like(triples).scatter_reduce_(
             0, triple, history.time, "amin", include_self=False
         )
@@ -150,7 +158,8 @@ class PaddedBatches(Sequence[Batch]):
     """Batches of one size, each padded when it is read, with copies of its last row whose entry is -1."""
 
     def __init__(self, batches: Sequence[Batch], size: int) -> None:
-        self.batches, self.size = batches, size
+        self.batches = batches
+        self.size = size
 
     def __len__(self) -> int:
         return len(self.batches)

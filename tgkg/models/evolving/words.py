@@ -56,7 +56,8 @@ class InitialEntities(torch.nn.Module):
         entity, place, word = self.links
         if chosen is not None:
             entity, link = matches(entity, chosen)
-            place, word = place[link], word[link]
+            place = place[link]
+            word = word[link]
         count = own.new_zeros(len(own)).index_add_(0, entity, own.new_ones(len(entity)))
         table = (self.words[:, None] * self.places).flatten(0, 1)
         vectors = table.index_select(0, word * len(self.places) + place)

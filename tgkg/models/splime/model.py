@@ -67,12 +67,15 @@ def _forward_facts(history: History) -> Facts:
 
 def _training_rows(history: History, model: "SpliMe") -> tuple[Batch, Tensor]:
     """Each row in both directions, as a query at its segment's first step; and how many each fact has."""
-    facts, segments = _forward_facts(history), model.segments
+    facts = _forward_facts(history)
+    segments = model.segments
     source, predicate = segments.rows(facts)
     if model.settings.rows == "distinct":
         kept = np.sort(first_of_each([facts.subject[source], predicate, facts.object[source]], ties=[source]))
-        source, predicate = source[kept], predicate[kept]
-    rows, time = facts[source], segments.bins.starts[segments.first[predicate]]
+        source = source[kept]
+        predicate = predicate[kept]
+    rows = facts[source]
+    time = segments.bins.starts[segments.first[predicate]]
     assert rows.row is not None
     forward = rows.subject, rows.relation, rows.object, time, rows.row
     inverse = rows.object, rows.relation + segments.num_relations, rows.subject, time, rows.row
@@ -146,10 +149,8 @@ class SpliMe(Model):
     @property
     def segments(self) -> Segments:
         """The fitted bins and predicates."""
-        edges, (_, relation, first, last) = (
-            self.bin_edges.numpy(force=True),
-            self.predicate_table.numpy(force=True),
-        )
+        edges = self.bin_edges.numpy(force=True)
+        _, relation, first, last = self.predicate_table.numpy(force=True)
         return Segments(Bins(edges[:-1], int(edges[-1]) - 1), relation, first, last, self.rule)
 
     def cuts(self) -> list[np.ndarray]:
@@ -183,7 +184,9 @@ class SpliMe(Model):
 
     def loss(self, batch: Batch, history: History) -> Tensor:
         """The cross-entropy of each answer against negatives that the batch shares."""
-        settings, static, device = self.settings, self.static, batch.object.device
+        settings = self.settings
+        static = self.static
+        device = batch.object.device
         if 0 < settings.negatives < self.num_entities:
             rivals = torch.randint(self.num_entities, (settings.negatives,), device=device)
         else:

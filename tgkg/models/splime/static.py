@@ -45,7 +45,8 @@ class StaticScorer(torch.nn.Module):
             "complex": kge.ComplEx,
             "rotate": kge.RotatE,
         }
-        self.name, self.is_product = name, name in ("distmult", "complex")
+        self.name = name
+        self.is_product = name in ("distmult", "complex")
         self.p_norm = p_norm if name == "transe" else 2
         options = {"p_norm": float(p_norm)} if name == "transe" else {}
         self.kge = classes[name](num_entities, num_predicates, dim, **options)

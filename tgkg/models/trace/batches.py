@@ -8,7 +8,11 @@ from torch import Tensor
 from tgkg.data.history import Batch, History
 from tgkg.data.index import inverted
 
-_FEWEST_STEPS = 150  # in an epoch: small data gets smaller batches
+_FEWEST_STEPS = 150  # in an epoch: small data gets smaller batches,
+_SMALLEST_BATCH = 32  # down to this size
+_MOST_ACTIVITIES = 2**17  # times × entities in a batch
+_MOST_TIMES = 32
+_SLACK = 1.25  # how far joined snapshots may pass a batch's size
 
 
 def group_sizes(times: Tensor, size: int, num_entities: int) -> list[int]:
@@ -16,14 +20,17 @@ def group_sizes(times: Tensor, size: int, num_entities: int) -> list[int]:
 
     Large snapshots are cut evenly. Few small ones are joined, as each looks up every entity's activity.
     """
-    most_times = joined = min(max(2**17 // num_entities, 1), 32)
+    most_times = min(max(_MOST_ACTIVITIES // num_entities, 1), _MOST_TIMES)
     sizes: list[int] = []
+    room = 0  # for more times in the last batch
     for count in times.unique_consecutive(return_counts=True)[1].tolist():
-        if joined < most_times and sizes[-1] + count <= size * 1.25:
-            sizes[-1], joined = sizes[-1] + count, joined + 1
+        if room and sizes[-1] + count <= size * _SLACK:
+            sizes[-1] += count
+            room -= 1
         else:
-            parts, joined = max(round(count / size), 1), 1
+            parts = max(round(count / size), 1)
             sizes += [(count + part) // parts for part in range(parts)]
+            room = most_times - 1
     return sizes
 
 
@@ -33,19 +40,27 @@ def epoch_batches(history: History, size: int, recency: float) -> Sequence[Batch
     A forecast's first snapshot is only history. Its batches are ordered by a uniform draw plus ``recency``
     times their place in time, from 0 to 1, so that an epoch ends on recent facts.
     """
-    points, device, forecasts = history.points, history.device, history.task == "forecast"
-    moment = torch.searchsorted(history.steps, points.time)
-    if forecasts and len(history.steps) > 1:
-        points, moment = points.take(moment > 0), moment[moment > 0]
-    count = len(history.steps)
-    keys = torch.arange(count) / count * recency * forecasts + torch.rand(count)
-    subject = torch.randperm(history.num_entities).to(device)[points.subject]
-    order = (inverted(keys.argsort()).to(device)[moment] * history.num_entities + subject).argsort(
-        stable=True
-    )
-    points, size = points.take(order), min(size, max(len(order) // _FEWEST_STEPS, 32))
-    parts = points.split(group_sizes(points.time, size, history.num_entities))
-    place = inverted(torch.stack([part.time[0] for part in parts]).cpu().argsort()) / len(parts)
-    return [
-        parts[number] for number in (place * recency * forecasts + torch.rand(len(parts))).argsort().tolist()
-    ]
+    points = history.points
+    snapshots = len(history.steps)
+    snapshot = torch.searchsorted(history.steps, points.time)  # [queries]
+    if history.task != "forecast":
+        recency = 0
+    elif snapshots > 1:
+        points = points.take(snapshot > 0)
+        snapshot = snapshot[snapshot > 0]
+
+    # Shuffling snapshots and subjects decides which queries share a batch.
+    snapshot_order = _noisy_order(torch.arange(snapshots) / snapshots, recency)
+    snapshot_rank = inverted(snapshot_order).to(history.device)[snapshot]
+    subject_rank = torch.randperm(history.num_entities).to(history.device)[points.subject]
+    points = points.take((snapshot_rank * history.num_entities + subject_rank).argsort(stable=True))
+    size = min(size, max(len(points.time) // _FEWEST_STEPS, _SMALLEST_BATCH))
+    batches = points.split(group_sizes(points.time, size, history.num_entities))
+
+    first_times = torch.stack([batch.time[0] for batch in batches]).cpu()
+    place_in_time = inverted(first_times.argsort()) / len(batches)
+    return [batches[number] for number in _noisy_order(place_in_time, recency).tolist()]
+
+
+def _noisy_order(place_in_time: Tensor, recency: float) -> Tensor:
+    return (place_in_time * recency + torch.rand(len(place_in_time))).argsort()

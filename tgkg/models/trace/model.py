@@ -1,57 +1,31 @@
-"""Trace: a small network over decayed counts of history."""
+"""Trace: a small network over decayed counts of history.
+
+From a query to its logits: :meth:`Trace.score` has ``data/features/history_features.py`` look up the inputs,
+which ``data/features/inputs.py`` defines, and hands them to the network in ``network.py``.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tgkg.data.features.inputs import Features, HistoryFeatures
+from tgkg.data.features.history_features import Features, HistoryFeatures
 from tgkg.data.features.names import NameWords
 from tgkg.data.features.tables import squash
 from tgkg.data.history import Batch, History
 from tgkg.data.index import add_rows, inverted
 from tgkg.devices import profile
-from tgkg.models.base import Evidence, Model, distinct_queries, strongest
+from tgkg.models.base import Evidence, Model, distinct_queries
 from tgkg.models.sampling import announce_sampling, draws_for, sample_entities
-from tgkg.models.settings import Count, Settings, Share, Size, Weight
 from tgkg.models.trace.batches import epoch_batches, group_sizes
+from tgkg.models.trace.explanation import Suspects, explain_by_hiding
 from tgkg.models.trace.network import TraceNetwork, small_table
+from tgkg.models.trace.settings import TraceSettings
 
-
-@dataclass
-class TraceSettings(Settings):
-    """Trace's own settings. ``dim`` is the width of the network.
-
-    Args:
-        vector_dim: The width of entity and word vectors.
-        dropout: The dropout on those vectors and on the mix of relations.
-        names: Whether to use the words of names.
-        links: The strongest (subject, relation, object) that the network reads for a query.
-        hops: The neighbours from which two-hop walks go on.
-        window: The facts that a walk may follow from each.
-        recency: How closely a forecast's epoch follows time. 0 is a random order.
-        filtered: Whether a forecast's answer competes only with wrong ones, not with its query's others.
-        negatives: Entities drawn for a sampled softmax. With 0, all are used, up to 100,000.
-    """
-
-    dim: Size = 48
-    epochs: Count = 3
-    optimizer: Literal["adam", "adamw", "adagrad"] = "adamw"
-    schedule: Literal["constant", "linear", "cycle"] = "cycle"
-    weight_decay: Weight = 0.05
-    clip: Weight = 1.0
-    vector_dim: Size = 128
-    dropout: Share = 0.3
-    names: bool = True
-    links: Size = 256
-    hops: Count = 32
-    window: Count = 64
-    recency: Weight = 2.0
-    filtered: bool = True
-    negatives: Count = 0
+_OWN_VECTOR_SCALE = 0.3
+_LEAST_WRONG = 1e-5  # of the probability, so that its logarithm is finite
 
 
 class Trace(Model):
@@ -93,19 +67,21 @@ class Trace(Model):
 
     def features(self, history: History) -> HistoryFeatures:
         """The index that gives this model's inputs."""
-        settings, named = self.settings, 0 if self.words is None else self.num_entities
+        settings = self.settings
+        named = 0 if self.words is None else self.num_entities
         return history.index(HistoryFeatures, named, settings.links, settings.hops, settings.window)
 
     def _vectors(self, history: History, entities: Tensor | None = None) -> Tensor | None:
         """The vectors of ``entities``, or of all: their words', and for completion their own."""
-        parts = []
+        named = None
         if self.words is not None:
-            parts.append(history.index(NameWords, self.num_entities).embed(self.words, entities))
-        if self.entities is not None:
-            parts.append(
-                0.3 * (self.entities if entities is None else self.entities.index_select(0, entities))
-            )
-        return sum(parts[1:], parts[0]) if parts else None
+            named = history.index(NameWords, self.num_entities).embed(self.words, entities)
+        if self.entities is None:
+            return named
+        own = _OWN_VECTOR_SCALE * (
+            self.entities if entities is None else self.entities.index_select(0, entities)
+        )
+        return own if named is None else named + own
 
     def _logits(self, subject: Tensor, relation: Tensor, inputs: Features, history: History) -> Tensor:
         return self.network(subject, relation, inputs, self._vectors(history, inputs.columns))
@@ -114,16 +90,21 @@ class Trace(Model):
         self, subject: Tensor, relation: Tensor, time: Tensor, history: History, hidden: Tensor | None = None
     ) -> Tensor:
         """As :meth:`Model.score`. ``hidden`` names, for each query, an entry of the history to leave out."""
+        # Queries are scored in order of time. ``place`` is where each given one then stands.
         if hidden is None:
             subject, relation, time, place = distinct_queries(subject, relation, time, history)
         else:
             time, order = time.sort(stable=True)
-            subject, relation, hidden, place = subject[order], relation[order], hidden[order], inverted(order)
-        sizes, parts = group_sizes(time, profile(time.device).scored_queries, history.num_entities), []
+            subject, relation, hidden = (column[order] for column in (subject, relation, hidden))
+            place = inverted(order)
+        features = self.features(history)
+        sizes = group_sizes(time, profile(time.device).scored_queries, history.num_entities)
+        parts = []
         for rows in torch.arange(len(time), device=time.device).split(sizes):
-            queries = subject[rows], relation[rows]
-            inputs = self.features(history)(*queries, time[rows], None if hidden is None else hidden[rows])
-            parts.append(self._logits(*queries, inputs, history)[: len(rows)])
+            inputs = features(
+                subject[rows], relation[rows], time[rows], None if hidden is None else hidden[rows]
+            )
+            parts.append(self._logits(subject[rows], relation[rows], inputs, history)[: len(rows)])
         return (parts[0] if len(parts) == 1 else torch.cat(parts)).index_select(0, place)
 
     def batches(self, history: History) -> Sequence[Batch]:
@@ -132,69 +113,66 @@ class Trace(Model):
     def loss(self, batch: Batch, history: History) -> Tensor:
         """Cross-entropy. In completion each query's own fact is hidden from all of its inputs."""
         subject, relation, answer, time, entry = batch
-        hidden, row = entry, torch.arange(len(answer), device=answer.device)
         if history.task == "forecast":
-            subject, relation, time, row = distinct_queries(subject, relation, time, history)
-        draws, weights = draws_for(self.settings.negatives, history.num_entities), torch.ones(())
+            subject, relation, time, query = distinct_queries(subject, relation, time, history)
+            hidden = None
+        else:
+            query = torch.arange(len(answer), device=answer.device)  # [facts]: the row of each one's logits
+            hidden = entry
+        logits, column = self._training_logits(subject, relation, time, hidden, answer, history)
+        right = F.log_softmax(logits, 1).view(-1).index_select(0, query * logits.size(1) + column)  # [facts]
+        if history.task == "complete" or not self.settings.filtered:
+            return -right.mean()
+        # An answer competes only with the probability that none of its query's answers has.
+        wrong = (1 - add_rows(right.exp(), query, len(logits))).clamp(min=_LEAST_WRONG)  # [queries]
+        return F.softplus(wrong.index_select(0, query).log() - right).mean()
+
+    def _training_logits(
+        self,
+        subject: Tensor,
+        relation: Tensor,
+        time: Tensor,
+        hidden: Tensor | None,
+        answer: Tensor,
+        history: History,
+    ) -> tuple[Tensor, Tensor]:
+        """The logits of all entities, or of a weighted sample; and each answer's column."""
+        features = self.features(history)
+        if not (draws := draws_for(self.settings.negatives, history.num_entities)):
+            return self._logits(subject, relation, features(subject, relation, time, hidden), history), answer
+        stands_for = torch.ones(())
 
         def choose(met: Tensor) -> Tensor:
-            nonlocal weights
-            columns, weights = sample_entities(torch.cat([met, subject, answer]), history.num_entities, draws)
+            nonlocal stands_for
+            columns, stands_for = sample_entities(
+                torch.cat([met, subject, answer]), history.num_entities, draws
+            )
             return columns
 
-        features = self.features(history)
-        inputs = features(
-            subject, relation, time, hidden if history.task == "complete" else None, choose if draws else None
-        )
-        if inputs.columns is None:
-            logits = self._logits(subject, relation, inputs, history)
-        else:
-            subject, answer = (
-                torch.searchsorted(inputs.columns, ids.contiguous()) for ids in (subject, answer)
-            )
-            logits = self._logits(subject, relation, inputs, history) + weights.log()
-        own = F.log_softmax(logits, 1).view(-1).index_select(0, row * logits.size(1) + answer)
-        if history.task == "complete" or not self.settings.filtered:
-            return -own.mean()
-        wrong = (1 - add_rows(own.exp(), row, len(logits))).clamp(min=1e-5).index_select(0, row)
-        return F.softplus(wrong.log() - own).mean()
+        inputs = features(subject, relation, time, hidden, choose)
+        assert inputs.columns is not None
+        subject_column = torch.searchsorted(inputs.columns, subject.contiguous())
+        logits = self._logits(subject_column, relation, inputs, history) + stands_for.log()
+        return logits, torch.searchsorted(inputs.columns, answer.contiguous())
 
     def explain(
         self, subject: int, relation: int, time: int, answers: Tensor, history: History, top: int
     ) -> list[list[Evidence]]:
-        """Hides nearby facts one at a time. A fact's weight is how far the answer's log-odds fall.
+        """The facts without which an answer's log-odds fall most."""
+        query = answers.new_tensor([[subject], [relation], [time]])
 
-        If no single fact speaks for an answer, those against it are given, with negative weights.
-        """
-        start, end = history.bounds
-        readable = (history.subject != history.object) | (history.relation < self.num_relations // 2)
-        if history.task == "forecast":
-            readable &= end < time
-        own, gap = history.subject == subject, torch.maximum(start - time, time - end)
-        via = torch.isin(history.subject, history.object[own & readable]) & ~own
-        asked, query = history.relation == relation, answers.new_tensor([[subject], [relation], [time]])
+        def logits_without(hidden: Tensor | None) -> Tensor:
+            subjects, relations, times = query.repeat(1, 1 if hidden is None else len(hidden))
+            return self.score(subjects, relations, times, history, hidden)
 
-        def logits(hidden: Tensor | None) -> Tensor:
-            columns = query.repeat(1, 1 if hidden is None else len(hidden))
-            return self.score(columns[0], columns[1], columns[2], history, hidden)
-
-        whole, found = logits(None), []
-        for answer in answers:
-            near = (readable & (history.object == answer)).nonzero()[:, 0]
-            near = near[gap[near].argsort(stable=True)]
-            kinds = ((own & asked, 12), (own, 12), (via, 6), (asked, 4), (readable, 2))
-            entries = torch.cat([near[mask[near]][:count] for mask, count in kinds]).unique()
-            scores = torch.cat([whole, logits(entries)]) if len(entries) else whole
-            odds = scores[:, answer] - scores.index_fill(1, answer, -torch.inf).logsumexp(1)
-            falls, facts = odds[0] - odds[1:], entries.unsqueeze(1)
-            against = [Evidence(-weight, fact) for weight, fact in strongest(-falls, facts, top)]
-            found.append(strongest(falls, facts, top) or against)
-        return found
+        return explain_by_hiding(logits_without, Suspects(history, subject, relation, time), answers, top)
 
     def embeddings(self, history: History) -> dict[str, Tensor]:
         """An entity's mix of relations as the network projects it, then its vector if it has one."""
+        tables = self.network.relation_tables()
         keys, counts = (history.subject * self.num_relations + history.relation).unique(return_counts=True)
-        mixes = self.network.mix.weight.T[keys % self.num_relations] * squash(counts.float()).unsqueeze(1)
-        parts = [add_rows(mixes, keys // self.num_relations, history.num_entities), self._vectors(history)]
-        entities = torch.cat([part for part in parts if part is not None], dim=1)
-        return {"entities": entities, "relations": self.network.asked}
+        projected = tables.mix.T[keys % self.num_relations] * squash(counts.float()).unsqueeze(1)
+        mixes = add_rows(projected, keys // self.num_relations, history.num_entities)  # [entities, dim]
+        vectors = self._vectors(history)
+        entities = mixes if vectors is None else torch.cat([mixes, vectors], dim=1)
+        return {"entities": entities, "relations": tables.asked}

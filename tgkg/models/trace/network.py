@@ -1,18 +1,32 @@
-"""Trace's network: from the features of history to logits."""
+"""Trace's network: from the features of history to logits.
 
-from typing import Any
+A query first gets a *context*. That weighs the inputs which every candidate has, for a *cheap* score. Each
+*pair*, a query with a candidate that its subject has met, then gets an MLP's score on top.
+"""
+
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tgkg.data.features.inputs import Features
-from tgkg.data.features.tables import BROAD, WALKS, decay_for
+from tgkg.data.features.history_features import Features
+from tgkg.data.features.inputs import widths
 from tgkg.data.index import add_rows
+from tgkg.models.trace.kernels import Asinh, WeighedCells, softmax_within
 from tgkg.nn.all_entity import in_candidate_blocks
 from tgkg.nn.bit_dropout import BitDropout
 from tgkg.nn.products import VaryingLinear, linear, with_spare_rows
 from tgkg.torch_private import reshaped
+
+_LINK_KINDS = 3  # a link's relation is another than the query's (0), the same (1), or its inverse (2)
+# These bring values to a size near 1.
+_MIX_SCALE = 0.3
+_GATE_SCALE = 3
+_SHARE_SCALE = 3
+_LOGIT_UNIT = 4
+_LOG_COUNT_UNIT = 3
+_LEAST_SHARE = 1e-4
 
 
 def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -24,43 +38,13 @@ def small_table(rows: int, width: int) -> nn.Parameter:
     return nn.Parameter(torch.randn(rows, width) * 0.1)
 
 
-def _shares(logits: Tensor, group: Tensor, groups: int) -> Tensor:
-    """A softmax within each group. PyG has one, but importing PyG would double a prediction's start-up."""
-    top = logits.new_zeros(groups).scatter_reduce_(0, group, logits.detach(), "amax", include_self=False)
-    odds = (logits - top.index_select(0, group)).clamp(min=-60).exp()
-    return odds / add_rows(odds, group, groups).index_select(0, group)
+class RelationTables(NamedTuple):
+    """All that the network knows of particular relations."""
 
-
-class _Asinh(torch.autograd.Function):
-    """``asinh``, for which torch has no vectorised CPU kernel."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        root = (x * x).add_(1).sqrt_()
-        ctx.save_for_backward(root)
-        return x.abs().add_(root).log_().copysign_(x)
-
-    @staticmethod
-    def backward(ctx: Any, slope: Tensor) -> Tensor:
-        return slope / ctx.saved_tensors[0]
-
-
-class _WeighedCells(torch.autograd.Function):
-    """``weights[query] · values[row]`` for cells sorted by query. It keeps no gathered rows."""
-
-    @staticmethod
-    def forward(ctx: Any, weights: Tensor, query: Tensor, row: Tensor, values: Tensor) -> Tensor:
-        first = torch.searchsorted(query, torch.arange(len(weights), device=query.device))
-        ctx.save_for_backward(first, row, values)
-        total = weights.new_zeros(len(row))
-        for weight, value in zip(weights.T.contiguous(), values.T.contiguous(), strict=True):
-            total.addcmul_(weight.index_select(0, query), value.index_select(0, row))
-        return total
-
-    @staticmethod
-    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
-        first, row, values = ctx.saved_tensors
-        return F.embedding_bag(row, values, first, mode="sum", per_sample_weights=slope), None, None, None
+    asked: Tensor  # [relations, dim]: as the query's relation, in the context
+    mix: Tensor  # [dim, relations]: as part of the subject's mix
+    vectors: Tensor  # [relations, vector_dim]: in the product of entity vectors
+    linked: Tensor  # [relations, dim]: as a link's relation
 
 
 class TraceNetwork(nn.Module):
@@ -76,88 +60,132 @@ class TraceNetwork(nn.Module):
 
     def __init__(self, task: str, num_relations: int, dim: int, vector_dim: int, dropout: float) -> None:
         super().__init__()
-        full, broad, reach = decay_for(task).channels, len(BROAD[task]), 2 * len(WALKS[task]) + 2
+        width = widths(task)
+        hidden = 2 * dim  # of a pair's state
         self.dropout = BitDropout(dropout)
-        self.asked, self.mix = small_table(num_relations, dim), nn.Linear(num_relations, dim)
-        self.context = _mlp(2 * full + dim, 2 * dim, dim)
+        # Saved runs depend on these names, and checkpoints on their order.
+        # The context.
+        self.asked = small_table(num_relations, dim)
+        self.mix = nn.Linear(num_relations, dim)
+        self.context = _mlp(width.context + dim, 2 * dim, dim)
+        # The cheap score.
         self.relations = small_table(num_relations, vector_dim)
         self.query = _mlp(2 * vector_dim + dim, 2 * vector_dim, vector_dim)
-        self.weigh = nn.Linear(dim, 2 * broad + reach)
-        self.link, self.gate = _mlp(full, 2 * dim, dim), nn.Linear(dim, dim)
-        self.linked, self.kinds = small_table(num_relations, dim), nn.Parameter(torch.randn(3, dim))
-        self.pair_input = VaryingLinear(dim + 4 * full + reach + 1, 2 * dim, bias=False)
-        self.pair_context = nn.Linear(dim, 2 * dim)
-        self.rival_key, self.rivals = nn.Linear(2 * dim, 1), nn.Linear(2 * dim + 1, 2 * dim)
-        self.standing, self.pair_output = small_table(2, 2 * dim), _mlp(2 * dim, 2 * dim, 1)
+        self.weigh = nn.Linear(dim, 2 * width.broad + width.reach)
+        # The links of a pair.
+        self.link = _mlp(width.link, 2 * dim, dim)
+        self.gate = nn.Linear(dim, dim)
+        self.linked = small_table(num_relations, dim)
+        self.kinds = nn.Parameter(torch.randn(_LINK_KINDS, dim))
+        # A pair's state, its rivals and its score.
+        self.pair_input = VaryingLinear(dim + width.pair + 1, hidden, bias=False)
+        self.pair_context = nn.Linear(dim, hidden)
+        self.rival_key = nn.Linear(hidden, 1)
+        self.rivals = nn.Linear(hidden + 1, hidden)
+        self.standing = small_table(2, hidden)
+        self.pair_output = _mlp(hidden, hidden, 1)
+
+    def relation_tables(self) -> RelationTables:
+        """The learned tables. Nothing else in the network depends on which relations there are."""
+        return RelationTables(self.asked, self.mix.weight, self.relations, self.linked)
 
     def forward(self, subject: Tensor, relation: Tensor, inputs: Features, vectors: Tensor | None) -> Tensor:
         """The logits ``[queries, columns]``, and then some spare rows, which would cost a copy to cut off.
 
         ``subject`` holds columns, and ``vectors`` has a row for each.
         """
-        asked = self.asked.index_select(0, relation)
-        mixed = asked + 0.3 * self.mix(self.dropout(inputs.mix))
-        context = asked + self.context(torch.cat([inputs.context, mixed], dim=1))
-        logits, columns = self._cheap(subject, relation, context, inputs, vectors), inputs.activity.size(1)
-        met = inputs.pairs.query * columns + inputs.pairs.column
-        cheap = logits.index_select(0, met)
-        pairs = self._pairs(relation, context, cheap, inputs)
-        extra = self.pair_output(
-            self._among_rivals(pairs, cheap, inputs.pairs.query, len(subject)).add_(pairs)
-        )
-        return logits.index_add_(0, met, extra.float()[:, 0]).view(-1, columns)
+        tables = self.relation_tables()
+        columns = inputs.activity.size(1)
+        context = self._context(relation, inputs, tables)  # [queries, dim]
+        logits = self._cheap(subject, relation, context, inputs, vectors, tables)  # [rows * columns]
+
+        place = inputs.pairs.query * columns + inputs.pairs.column  # [pairs]: where each is in the logits
+        cheap = logits.index_select(0, place)  # [pairs]
+        messages = self._messages(relation, context, inputs, tables)  # [pairs, dim]
+        state = self._pair_states(messages, context, cheap, inputs)  # [pairs, hidden]
+        state = self._among_rivals(state, cheap, inputs.pairs.query, len(subject)).add_(state)
+        extra = self.pair_output(state).float()[:, 0]  # [pairs]
+        return logits.index_add_(0, place, extra).view(-1, columns)
+
+    def _context(self, relation: Tensor, inputs: Features, tables: RelationTables) -> Tensor:
+        """What is asked, and what the subject has done."""
+        asked = tables.asked.index_select(0, relation)  # [queries, dim]
+        mix = F.linear(self.dropout(inputs.mix), tables.mix, self.mix.bias)  # [queries, dim]
+        mixed = asked + _MIX_SCALE * mix
+        return asked + self.context(torch.cat([inputs.context, mixed], dim=1))
 
     def _cheap(
-        self, subject: Tensor, relation: Tensor, context: Tensor, inputs: Features, vectors: Tensor | None
+        self,
+        subject: Tensor,
+        relation: Tensor,
+        context: Tensor,
+        inputs: Features,
+        vectors: Tensor | None,
+        tables: RelationTables,
     ) -> Tensor:
         """Flat logits: the inputs that all candidates have, weighted by the context, and a dot product."""
-        weights, (times, columns, broad) = self.weigh(context).float(), inputs.activity.shape
-        # Each query's weights stand in the block of its own time, so one product serves all times.
-        left = (F.one_hot(inputs.moment, times).unsqueeze(2) * weights[:, None, broad : 2 * broad]).flatten(1)
-        right = inputs.activity.transpose(0, 1).flatten(1)
+        times, columns, broad = inputs.activity.shape
+        weights = self.weigh(context).float()  # [queries, 2 * broad + reach]: answers, activity and reach
+
+        # The dense part is one product for all times: a query's weights stand in the block of its own.
+        at_time = F.one_hot(inputs.moment, times).unsqueeze(2)  # [queries, times, 1]
+        left = (at_time * weights[:, None, broad : 2 * broad]).flatten(1)  # [queries, times * broad]
+        right = inputs.activity.transpose(0, 1).flatten(1)  # [columns, times * broad]
         if vectors is not None:
-            drop, source, by = (
-                self.dropout,
-                vectors.index_select(0, subject),
-                self.relations.index_select(0, relation),
-            )
-            query = drop(self.query(torch.cat([drop(source), by, context], dim=1)) + drop(source) * by)
-            left = torch.cat([left, query], dim=1)
+            subject_x = vectors.index_select(0, subject)
+            relation_x = tables.vectors.index_select(0, relation)
+            left = torch.cat([left, self._query_vector(subject_x, relation_x, context)], dim=1)
         left = with_spare_rows(left)
 
         def score(block: slice) -> Tensor:
-            return linear(
-                left, right[block] if vectors is None else torch.cat([right[block], vectors[block]], 1)
-            )
+            candidates = right[block] if vectors is None else torch.cat([right[block], vectors[block]], 1)
+            return linear(left, candidates)
 
         logits = reshaped(in_candidate_blocks(score, right).float(), -1)
-        for cells, part in (
+        for cells, cell_weights in (
             (inputs.answers, weights[:, :broad]),
             (inputs.reach, weights[:, 2 * broad :]),
             (inputs.fixes, weights[:, : 2 * broad]),
         ):
             if cells is not None:
-                values = _WeighedCells.apply(part, cells.query, cells.row, cells.values)
+                values = WeighedCells.apply(cell_weights, cells.query, cells.row, cells.values)  # [cells]
                 logits.index_add_(0, cells.column.add(cells.query, alpha=columns), values)
         return logits
 
-    def _pairs(self, relation: Tensor, context: Tensor, cheap: Tensor, inputs: Features) -> Tensor:
-        """A state for each entity met. Each link is gated by the context, its relation, and how that is
-        related to the query's: the same, its inverse, or neither."""
-        links, count = inputs.links, len(self.linked)
-        linked, asked = inputs.link_relation.index_select(0, links.row), relation.index_select(0, links.query)
+    def _query_vector(self, subject_x: Tensor, relation_x: Tensor, context: Tensor) -> Tensor:
+        """``[queries, vector_dim]``: what the answer's vector should be like."""
+        learned = self.query(torch.cat([self.dropout(subject_x), relation_x, context], dim=1))
+        return self.dropout(learned + self.dropout(subject_x) * relation_x)
+
+    def _messages(
+        self, relation: Tensor, context: Tensor, inputs: Features, tables: RelationTables
+    ) -> Tensor:
+        """The sum of each pair's links, each gated by the context, its relation and its kind."""
+        links = inputs.links
+        count = len(tables.linked)
+        linked = inputs.link_relation.index_select(0, links.row)  # [links]
+        asked = relation.index_select(0, links.query)  # [links]
         kind = (linked == asked) + 2 * (linked == (asked + count // 2) % count)
-        by_kind = (self.gate(context).unsqueeze(1) + self.kinds).flatten(0, 1)
-        gate = by_kind.index_select(0, 3 * links.query + kind) + (3 * self.linked).index_select(0, linked)
+        gates = (self.gate(context).unsqueeze(1) + self.kinds).flatten(0, 1)  # [queries * kinds, dim]
+        by_query = gates.index_select(0, _LINK_KINDS * links.query + kind)  # [links, dim]
+        by_relation = (_GATE_SCALE * tables.linked).index_select(0, linked)  # [links, dim]
+        gate = by_query + by_relation
         messages = self.link(links.values).float().index_select(0, links.row) * F.silu(gate)
-        summed = _Asinh.apply(add_rows(messages, links.column, len(cheap)))
-        own = self.pair_input(torch.cat([summed, inputs.pairs.values, cheap.unsqueeze(1) / 4], dim=1))
+        return Asinh.apply(add_rows(messages, links.column, len(inputs.pairs.query)))
+
+    def _pair_states(self, messages: Tensor, context: Tensor, cheap: Tensor, inputs: Features) -> Tensor:
+        """A pair's links, its own inputs and its cheap score, in its query's context."""
+        own = self.pair_input(
+            torch.cat([messages, inputs.pairs.values, cheap.unsqueeze(1) / _LOGIT_UNIT], dim=1)
+        )
         return F.silu(self.pair_context(context).float().index_select(0, inputs.pairs.query).add_(own))
 
-    def _among_rivals(self, pairs: Tensor, cheap: Tensor, query: Tensor, queries: int) -> Tensor:
+    def _among_rivals(self, state: Tensor, cheap: Tensor, query: Tensor, queries: int) -> Tensor:
         """What a pair learns from its query's others: their weighted mean, their number, and its share."""
-        share = _shares(self.rival_key(pairs).float()[:, 0] + cheap, query, queries).unsqueeze(1)
-        count = add_rows(torch.ones_like(share), query, queries).log1p() / 3
-        rivals = self.rivals(torch.cat([add_rows(pairs * share, query, queries), count], dim=1))
-        standing = torch.cat([3 * share, (share + 1e-4).log() / 4], dim=1)
+        claim = self.rival_key(state).float()[:, 0] + cheap  # [pairs]
+        share = softmax_within(claim, query, queries).unsqueeze(1)  # [pairs, 1]
+        count = add_rows(torch.ones_like(share), query, queries).log1p() / _LOG_COUNT_UNIT  # [queries, 1]
+        mean = add_rows(state * share, query, queries)  # [queries, hidden]
+        rivals = self.rivals(torch.cat([mean, count], dim=1))  # [queries, hidden]
+        standing = torch.cat([_SHARE_SCALE * share, (share + _LEAST_SHARE).log() / _LOGIT_UNIT], dim=1)
         return rivals.float().index_select(0, query).add_(linear(standing, self.standing.T, varying=True))

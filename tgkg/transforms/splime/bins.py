@@ -29,14 +29,16 @@ class Bins:
             raise InputError(f"--bin-size must be at least 1, not {size}.")
         if not len(start):
             raise InputError("There is no fact to fit on whose end is at or after its start. Check --end.")
-        starts, last = [int(start.min())], int(end.max())
+        starts = [int(start.min())]
+        last = int(end.max())
         if len(start) < size:
             return cls(np.array(starts), last)
         latest_close = np.partition(end, -size)[-size]
         bounds = np.concatenate([start, end])
         order = bounds.argsort()
         # An end counts only if its fact started before the bin, and so has not counted yet.
-        bounds, counted_at = bounds[order], np.concatenate([np.full_like(start, starts[0] - 1), start])[order]
+        bounds = bounds[order]
+        counted_at = np.concatenate([np.full_like(start, starts[0] - 1), start])[order]
         while True:
             first = int(bounds.searchsorted(starts[-1]))
             stop = bounds.searchsorted(bounds[min(first + 2 * size, len(bounds)) - 1], side="right")

@@ -55,11 +55,13 @@ def bottom_up(kernel: np.ndarray, epsilon: float) -> np.ndarray:
     block = np.add.reduceat(np.add.reduceat(kernel, starts, axis=0), starts, axis=1)
     runs = np.arange(len(starts))
     while len(runs) > 1:
-        size, inner = length[runs], block[runs, runs]
+        size = length[runs]
+        inner = block[runs, runs]
         cost = size - inner / size
         if cost.sum() >= epsilon:
             break
-        joint_size, joint = size[:-1] + size[1:], inner[:-1] + inner[1:] + 2 * block[runs[:-1], runs[1:]]
+        joint_size = size[:-1] + size[1:]
+        joint = inner[:-1] + inner[1:] + 2 * block[runs[:-1], runs[1:]]
         rise = joint_size - joint / joint_size - cost[:-1] - cost[1:]
         chosen = int((rise <= rise.min() + _TIE).argmax())
         left, right = runs[chosen : chosen + 2]

@@ -16,8 +16,10 @@ def merge(relation: np.ndarray, size: np.ndarray, target: int) -> np.ndarray:
         size: The rows in each segment.
         target: The segments to keep: at least one for each relation.
     """
-    count, needed = len(size), len(size) - target
-    relations, sizes = [*relation.tolist(), -1], [*size.tolist(), 0]  # the extra entry ends both directions
+    count = len(size)
+    needed = len(size) - target
+    relations = [*relation.tolist(), -1]
+    sizes = [*size.tolist(), 0]  # the extra entry ends both directions
     before, after = list(range(-1, count)), list(range(1, count + 2))
     pairs: list[tuple[int, int, int]] = []
 

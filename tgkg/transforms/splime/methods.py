@@ -97,9 +97,11 @@ class Method:
             cuts = self._split(parts)
 
         # A relation without facts has one segment, over all bins.
-        earliest, latest = [0] * num_relations, np.full(num_relations, len(bins) - 1)
+        earliest = [0] * num_relations
+        latest = np.full(num_relations, len(bins) - 1)
         for part in parts:
-            earliest[part.relation], latest[part.relation] = int(part.begin.min()), part.end.max()
+            earliest[part.relation] = int(part.begin.min())
+            latest[part.relation] = part.end.max()
         relation, first = np.array(sorted([*enumerate(earliest), *cuts])).T.copy()
         last = np.where(np.diff(relation, append=-1) == 0, np.roll(first, -1) - 1, latest[relation])
         return Segments(bins, relation, first, last, _RULES.get(self.method, "split"))

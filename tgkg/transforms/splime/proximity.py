@@ -38,6 +38,7 @@ def edge_proximity(source: np.ndarray, target: np.ndarray, measure: str) -> np.n
     for edges in np.split(np.arange(len(source)), np.flatnonzero(np.diff(chunk)) + 1) if len(source) else ():
         common = neighbours[small[edges]]
         common.data = neighbours[np.repeat(large[edges], np.diff(common.indptr)), common.indices]
-        shared[edges], weighted[edges] = common.sum(axis=1), common @ rarity
+        shared[edges] = common.sum(axis=1)
+        weighted[edges] = common @ rarity
     union = degree[source] + degree[target] - shared
     return shared / union if measure == "jaccard" else np.where(shared == union, 0.0, weighted)

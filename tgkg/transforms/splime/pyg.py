@@ -56,7 +56,8 @@ class SpliMe(Folding, BaseTransform):
         source, predicate, _ = self._rows(_facts(data))
         edges = torch.from_numpy(source).to(data.edge_type.device)
         graph = TemporalGraph.select(data, edges)
-        graph.edge_type, graph.edge_source = torch.from_numpy(predicate).to(edges.device), edges
+        graph.edge_type = torch.from_numpy(predicate).to(edges.device)
+        graph.edge_source = edges
         graph.num_relations = len(self.segments)
         return graph
 

@@ -122,8 +122,10 @@ class Triples:
         As in the paper, only the entities and predicates of train are kept. Each method has its own test
         rows, so such figures compare neither across methods nor with temporal models.
         """
-        rows, train = self.rows, self.part("train")
-        entities, predicates = np.union1d(train.subject, train.object), np.unique(train.relation)
+        rows = self.rows
+        train = self.part("train")
+        entities = np.union1d(train.subject, train.object)
+        predicates = np.unique(train.relation)
         kept = entities, predicates, entities
         seen = np.all([np.isin(ids, known) for ids, known in zip(rows.triple, kept, strict=True)], axis=0)
         rows = rows[seen]

@@ -20,7 +20,8 @@ def _cluster_map(run: Run, table: np.ndarray) -> Figure:
     train = run.data.part("train")
     entities = commonest(np.concatenate([train.subject, train.object]), MAPPED)
     vectors = table[entities]
-    points, count = tsne(vectors), min(_CLUSTERS, len(np.unique(vectors, axis=0)) // 2)
+    points = tsne(vectors)
+    count = min(_CLUSTERS, len(np.unique(vectors, axis=0)) // 2)
     clusters = KMeans(count, n_init=3, random_state=0).fit_predict(vectors)
     figure, (axes,) = new_figure(WIDE, 3.6)
     for number, cluster in enumerate(commonest(clusters, count)):

@@ -28,7 +28,8 @@ _FAN = 0.11  # the share of the width in which paths fan out to their rows, and 
 
 def _path_graph(sample: Sample, calendar: Calendar) -> nx.DiGraph:
     """One row for each path. A node is its own place, and one without a text is a bend."""
-    graph, row = nx.DiGraph(), 0
+    graph = nx.DiGraph()
+    row = 0
     start = (0, -(sum(len(answer.reasons) for answer in sample.answers) - 1) / 2)
     graph.add_node(start, text=label(sample.fact["subject"], 20))
     for answer in (answer for answer in sample.answers if answer.reasons):
@@ -37,7 +38,8 @@ def _path_graph(sample: Sample, calendar: Calendar) -> nx.DiGraph:
         for facts in (reason["facts"] for reason in answer.reasons):
             nodes = [(x, -row) for x in np.linspace(_FAN, 1 - _FAN, len(facts) + 1)]
             nx.add_path(graph, [start, *nodes, end])
-            name, row = sample.fact["subject"], row + 1
+            name = sample.fact["subject"]
+            row = row + 1
             for fact, (left, right) in zip(facts, pairwise(nodes), strict=True):
                 mark, name = ("", fact["object"]) if fact["subject"] == name else ("⁻¹", fact["subject"])
                 when = "" if fact["time"] is None else time_label(fact["time"], calendar)
@@ -59,7 +61,8 @@ def reasoning_paths(run: Run) -> Figure:
     rows = np.ptp([y for _, y in graph]) + 1
     figure, (axes,) = new_figure(WIDE, 1.0 + 0.45 * rows)
     nx.draw_networkx_edges(graph, places, ax=axes, edge_color=GREY, arrows=False)
-    texts, plain = nx.get_edge_attributes(graph, "text"), {"color": "white", "pad": 0.5}
+    texts = nx.get_edge_attributes(graph, "text")
+    plain = {"color": "white", "pad": 0.5}
     nx.draw_networkx_edge_labels(graph, places, texts, ax=axes, font_size=7.5, font_color=INK, bbox=plain)
     for node, text in nx.get_node_attributes(graph, "text").items():
         is_end = node[0] in (0, 1)

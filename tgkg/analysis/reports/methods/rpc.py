@@ -34,9 +34,13 @@ def relation_correspondence(run: Run) -> Figure:
     """Which of the commonest relations meet at an entity, and in how many of the last training snapshots."""
     if not model_of(run, EvolvingModel).settings.rcu:
         raise NoPicture("This run has rcu off, so it reads no graph of relations.")
-    data, train, relations = run.data, run.data.part("train"), common_relations(run, _RELATIONS).tolist()
-    steps, transform = np.unique(train.time)[-_SNAPSHOTS:], RelationCorrespondenceGraph(data.num_relations)
-    train, meetings = train[np.isin(train.relation, relations) & (train.time >= steps[0])], Counter[tuple]()
+    data = run.data
+    train = run.data.part("train")
+    relations = common_relations(run, _RELATIONS).tolist()
+    steps = np.unique(train.time)[-_SNAPSHOTS:]
+    transform = RelationCorrespondenceGraph(data.num_relations)
+    train = train[np.isin(train.relation, relations) & (train.time >= steps[0])]
+    meetings = Counter[tuple]()
     for step in np.unique(train.time):
         met = transform(
             TemporalGraph.from_facts(train[train.time == step], data.num_entities, data.num_relations)
@@ -62,8 +66,10 @@ def relation_correspondence(run: Run) -> Figure:
 
 def periodic_choices(run: Run) -> Figure:
     """The snapshots that PCU chose for forecasts across the test period. The most similar is largest."""
-    model, history = model_of(run, EvolvingModel), History.of(run.data, device=run.device)
-    tested, snapshots = np.unique(run.data.part("test").time), history.steps.numpy(force=True)
+    model = model_of(run, EvolvingModel)
+    history = History.of(run.data, device=run.device)
+    tested = np.unique(run.data.part("test").time)
+    snapshots = history.steps.numpy(force=True)
     points: dict[str, list[tuple[int, int, int]]] = {}
     for time in tested[:: -(-len(tested) // _FORECASTS)].tolist():
         for side, choice in model.periodic_choices(time, history).items():

@@ -13,8 +13,10 @@ _RELATIONS = 20
 
 def cuts_timeline(run: Run) -> Figure:
     """The stretches of time into which the commonest relations are cut. Each is one predicate."""
-    segments, relations = model_of(run, SpliMe).segments, common_relations(run, _RELATIONS)
-    cuts, (first, last) = segments.cuts(), segments.bins.span
+    segments = model_of(run, SpliMe).segments
+    relations = common_relations(run, _RELATIONS)
+    cuts = segments.cuts()
+    first, last = segments.bins.span
     figure, (axes,) = new_figure(WIDE, 0.8 + 0.28 * len(relations))
     for row, relation in enumerate(relations):
         edges = np.concatenate([[first], cuts[relation], [last + 1]])

@@ -17,7 +17,9 @@ _AGES = 14
 
 def _lone_facts(run: Run) -> Facts:
     """The latest training fact of each common relation, such that no two share an entity, moved to step 0."""
-    train, rows, used = run.data.part("train"), [], list[int]()
+    train = run.data.part("train")
+    rows = []
+    used = list[int]()
     for relation in common_relations(run, _RELATIONS):
         own = np.flatnonzero((train.relation == relation) & (train.subject != train.object))
         free = own[~np.isin(train.subject[own], used) & ~np.isin(train.object[own], used)]
@@ -35,7 +37,8 @@ def decay_by_relation(run: Run) -> Figure:
     The model reads a history with one fact of each relation, and is asked for that fact again at later times.
     Any model that reads its history can be measured so.
     """
-    data, facts = run.data, _lone_facts(run)
+    data = run.data
+    facts = _lone_facts(run)
     history = History(facts, data.entities.names, data.num_relations, data.unit, data.task, run.device)
     youngest = max(round(data.unit), 1)
     oldest = max(int(np.ptp(data.part("train").time)), 2 * youngest)

@@ -1,0 +1,50 @@
+"""Sparse parts of the matrix of queries and candidates."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from tgkg.data.index import matches
+
+
+class Cells(NamedTuple):
+    """Some cells of the matrix of queries and candidates: ``values[row]`` stands at ``(query, column)``."""
+
+    query: Tensor  # [cells], in order
+    column: Tensor  # [cells]
+    row: Tensor  # [cells]
+    values: Tensor  # [rows, width]: cells may share a row
+
+
+class Columns:
+    """The candidates of a batch: the ``chosen`` entities, or all."""
+
+    def __init__(self, chosen: Tensor | None, num_entities: int) -> None:
+        self.chosen = chosen
+        self._column = None
+        if chosen is not None:
+            self._column = chosen.new_full((num_entities,), -1)
+            self._column[chosen] = torch.arange(len(chosen), device=chosen.device)
+
+    def of(self, entity: Tensor) -> Tensor:
+        """Each entity's column, or -1."""
+        return entity if self._column is None else self._column.index_select(0, entity)
+
+    def among(self, entity: Tensor) -> Tensor | slice:
+        """The positions in ``entity`` that have a column."""
+        return slice(None) if self.chosen is None else (self.of(entity) >= 0).nonzero()[:, 0]
+
+    def cells(self, group_of_query: Tensor, group: Tensor, entity: Tensor, values: Tensor) -> Cells:
+        """Gives each query the rows of its group, such as those that were looked up for its subject.
+
+        Args:
+            group_of_query: ``[queries]``.
+            group: ``[rows]``, in order.
+            entity: ``[rows]``. A row whose entity has no column is left out.
+            values: ``[rows, width]``.
+        """
+        kept = self.among(entity)
+        query, row = matches(group[kept], group_of_query)
+        column = self.of(entity[kept]).index_select(0, row)
+        return Cells(query, column, row, values[kept])

@@ -1,0 +1,104 @@
+"""From a batch of queries to all of its inputs."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from tgkg.data.features import inputs
+from tgkg.data.features.cells import Cells, Columns
+from tgkg.data.features.reach import Reach
+from tgkg.data.features.surroundings import Queries, Surroundings
+from tgkg.data.features.tables import TraceTables
+from tgkg.data.history import History
+
+
+class Features(NamedTuple):
+    """The inputs of a batch of queries (s, r, ?, t). All traces are squashed.
+
+    Args:
+        context: ``[queries, width]``: the traces of (s, r) and of (s).
+        mix: ``[queries, relations]``: how much s has had of each relation.
+        pairs: For entities o that s has met: the traces of (s, o) and (o), ``reach``, and the traces of
+            (r, o) and (o, r). Its ``values`` have a row for each cell.
+        links: The trace of each (s, r′, o). Here ``column`` is a position in ``pairs``.
+        link_relation: The r′ of each row of ``links.values``.
+        answers: The broad trace of (r, o).
+        reach: Two-hop walks from s and from names like s's, the cosine of the names, and whether o is s.
+        activity: ``[times, columns, broad]``: the trace of (o) at each distinct time of the batch.
+        moment: Each query's position among those times.
+        fixes: What hiding a fact adds to ``answers`` and ``activity``, side by side.
+        columns: The entity of each column, if they are not all entities in order.
+    """
+
+    context: Tensor
+    mix: Tensor
+    pairs: Cells
+    links: Cells
+    link_relation: Tensor
+    answers: Cells
+    reach: Cells
+    activity: Tensor
+    moment: Tensor
+    fixes: Cells | None
+    columns: Tensor | None
+
+
+class HistoryFeatures:
+    """Turns queries into :class:`Features`, by looking up stored :class:`~tgkg.data.Traces`.
+
+    Args:
+        history: The facts. For forecasting, only those before a query's time are read.
+        named: The number of names that fix the words, or 0 to ignore names.
+        links: The strongest (s, r′, o) kept for a query. Those with r′ = r are kept eight times as deep.
+        hops: The strongest neighbours of s from which walks go on, with half as many similar names.
+        window: The facts that a walk may follow from each.
+    """
+
+    def __init__(
+        self, history: History, named: int = 0, links: int = 256, hops: int = 32, window: int = 64
+    ) -> None:
+        self.history = history
+        self.most_links = links
+        self.tables = TraceTables(history)
+        self.reach = Reach(history, self.tables, named, hops, window)
+
+    @torch.no_grad()
+    def __call__(
+        self,
+        subject: Tensor,
+        relation: Tensor,
+        time: Tensor,
+        hidden: Tensor | None = None,
+        choose: Callable[[Tensor], Tensor] | None = None,
+    ) -> Features:
+        """The features of a batch, which should hold few distinct times.
+
+        Args:
+            subject: Each query's subject.
+            relation: Its relation.
+            time: Its step.
+            hidden: For each query, an entry of the history to treat as absent, along with its inverse.
+            choose: Takes the entities that the subjects have met, and returns the distinct entities to use
+                as columns, those included. By default all are used.
+        """
+        with torch.autocast(subject.device.type, enabled=False):
+            queries = Queries(subject, relation, time, hidden)
+            around = Surroundings(queries, self.tables, self.reach, self.most_links)
+            pairs = around.pairs
+            columns = Columns(None if choose is None else choose(pairs.entity), self.history.num_entities)
+            pair_values = inputs.side_by_side(inputs.PAIR_INPUTS, around)
+            return Features(
+                context=inputs.side_by_side(inputs.CONTEXT_INPUTS, around),
+                mix=inputs.relation_mix(around),
+                pairs=Cells(pairs.query, columns.of(pairs.entity), pairs.met, pair_values),
+                links=around.kept_links,
+                link_relation=around.kept_relations,
+                answers=inputs.answers(around, columns),
+                reach=inputs.reach(around, columns),
+                activity=inputs.activity(around, columns),
+                moment=queries.moment,
+                fixes=inputs.fixes(around, columns),
+                columns=columns.chosen,
+            )

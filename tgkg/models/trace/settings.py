@@ -1,0 +1,39 @@
+"""Trace's settings."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tgkg.models.settings import Count, Settings, Share, Size, Weight
+
+
+@dataclass
+class TraceSettings(Settings):
+    """Trace's own settings. ``dim`` is the width of the network.
+
+    Args:
+        vector_dim: The width of entity and word vectors.
+        dropout: The dropout on those vectors and on the mix of relations.
+        names: Whether to use the words of names.
+        links: The strongest (subject, relation, object) that the network reads for a query.
+        hops: The neighbours from which two-hop walks go on.
+        window: The facts that a walk may follow from each.
+        recency: How closely a forecast's epoch follows time. 0 is a random order.
+        filtered: Whether a forecast's answer competes only with wrong ones, not with its query's others.
+        negatives: Entities drawn for a sampled softmax. With 0, all are used, up to 100,000.
+    """
+
+    dim: Size = 48
+    epochs: Count = 3
+    optimizer: Literal["adam", "adamw", "adagrad"] = "adamw"
+    schedule: Literal["constant", "linear", "cycle"] = "cycle"
+    weight_decay: Weight = 0.05
+    clip: Weight = 1.0
+    vector_dim: Size = 128
+    dropout: Share = 0.3
+    names: bool = True
+    links: Size = 256
+    hops: Count = 32
+    window: Count = 64
+    recency: Weight = 2.0
+    filtered: bool = True
+    negatives: Count = 0
