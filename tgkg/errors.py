@@ -1,7 +1,10 @@
 """The error that users can put right themselves."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+_MOST_LISTED = 40
+_GIST_LENGTH = 300
 
 
 class InputError(ValueError):
@@ -11,7 +14,12 @@ class InputError(ValueError):
 def gist(error: BaseException) -> str:
     """Another library's error in one line: the first, or a compiler's complaint if there is one."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
-    return next((line for line in lines if " error: " in line), lines[0])[:300].rstrip(".")
+    return next((line for line in lines if " error: " in line), lines[0])[:_GIST_LENGTH].rstrip(".")
+
+
+def listed(names: Sequence[str]) -> str:
+    """The names as ``a, b or c``."""
+    return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def unknown(kind: str, given: str, known: Iterable[str]) -> InputError:
@@ -23,7 +31,7 @@ def unknown(kind: str, given: str, known: Iterable[str]) -> InputError:
     message = f"Unknown {kind} {given!r}."
     if close:
         message += f" Did you mean {' or '.join(map(repr, close))}?"
-    if len(names) <= 40:
+    if len(names) <= _MOST_LISTED:
         message += f" Choose from: {', '.join(names)}."
     elif not close:
         message += f" None of the {len(names):,} known names is close to it."

@@ -6,7 +6,7 @@ from tiny import shared_run, train
 
 import tgkg
 from tgkg import InputError
-from tgkg.prediction.priors import Neighbours
+from tgkg.prediction.priors import Priors
 
 
 @torch.no_grad()
@@ -47,7 +47,7 @@ def test_a_relation_is_ranked_by_bayes_rule_with_a_prior_from_the_past():
 def test_completion_ranks_times_and_mixes_over_a_period():
     run, names = shared_run("ttemp", "complete"), shared_run("ttemp", "complete").data.entities.names
     table = np.stack([chances(run, 0, 1, time) for time in range(20)])
-    prior = Neighbours(run.predictor.history).time_prior(0, 1, np.arange(20))
+    prior = Priors(run.predictor.history).of_steps(0, 1, np.arange(20))
     joint = prior * table[:, 2]
     times = run.predict("e0 g0", "r1", "e2 g0", top=20)
     np.testing.assert_allclose(by_name(times, "time", list(range(20))), joint / joint.sum(), rtol=1e-4)
@@ -55,7 +55,7 @@ def test_completion_ranks_times_and_mixes_over_a_period():
         by_name(run.predict("e0 g0", "r1", top=30), "object", names), prior @ table, rtol=1e-4
     )
     period = run.predict("e0 g0", "r1", time=3, end=5, top=30)
-    prior = Neighbours(run.predictor.history).time_prior(0, 1, np.arange(3, 6))
+    prior = Priors(run.predictor.history).of_steps(0, 1, np.arange(3, 6))
     np.testing.assert_allclose(by_name(period, "object", names), prior @ table[3:6], rtol=1e-4)
     facts = run.data.facts
     known = facts.object[(facts.subject == 0) & (facts.relation == 1) & (facts.time >= 3) & (facts.time <= 5)]

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from tgkg.errors import InputError
+from tgkg.errors import InputError, listed
+from tgkg.models.catalogue import MODELS
 
 Data = Annotated[
     list[str],
@@ -17,12 +18,7 @@ Data = Annotated[
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
 RunPaths = Annotated[list[Path], Argument(metavar="RUN...", help="Runs' folders.")]
 Task = Annotated[str | None, Option(help="forecast (the default, where it applies) or complete.")]
-ModelName = Annotated[
-    str,
-    Option(
-        help="trace, rpc, regcn, dage, recurrence, terdy, ttemp, tcompounde, tcomplex, tntcomplex or splime."
-    ),
-]
+ModelName = Annotated[str, Option(help=f"{listed(list(MODELS))}.")]
 Preset = Annotated[str | None, Option(help="One of the model's presets. A benchmark selects its own.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a model's setting.")]
 Epochs = Annotated[int | None, Option(help="The most passes over the training facts.")]

@@ -12,7 +12,7 @@ from typer import Option
 
 import tgkg
 from tgkg.cli import options, output
-from tgkg.errors import InputError, require_choice
+from tgkg.errors import InputError
 from tgkg.store.files import write_file
 
 logger = logging.getLogger(__name__)
@@ -116,18 +116,16 @@ def predict(
     queries: Annotated[Path | None, Option(help="A table with these columns, one query a row.")] = None,
     top: Annotated[int, Option(help="Answers to each query.")] = 10,
     explain: Annotated[bool, Option("--explain", help="Show the facts behind each answer.")] = False,
-    style: Annotated[str, Option("--output", help="table, csv or json.")] = "table",
     csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
     json: options.Json = False,
     device: options.Device = None,
 ) -> None:
     """Rank what could fill the one part of a fact that is left out."""
-    require_choice("--output", style, ("table", "csv", "json"))
     given = {"subject": subject, "relation": relation, "object": object, "time": time, "end": end}
     rows = tgkg.load(run, device=device).predictor.rows(given, queries, top, explain)
     if failed := sum(bool(row.get("error")) for row in rows):
         logger.warning(f"Queries that could not be answered: {failed}. See the column error.")
-    output.print_predictions(rows, "json" if json else "csv" if csv else style)
+    output.print_predictions(rows, "json" if json else "csv" if csv else "table")
 
 
 def average(

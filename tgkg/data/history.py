@@ -66,7 +66,9 @@ class History:
         twin: The position of each entry's inverse.
         num_relations: The number of relations **with** inverses.
         num_forward_relations: The number without.
-        data: The whole data set, if :meth:`of` made this history. It includes held-out facts.
+        data: The whole data set, held-out facts included, if you made this history with :meth:`of`. The
+            histories that tgkg gives a model have none.
+        all_steps: For completion, the steps of all splits' facts, if :meth:`of` made this history.
     """
 
     def __init__(
@@ -86,22 +88,24 @@ class History:
         self.num_forward_relations = num_relations
         self.num_relations = 2 * num_relations  # with inverses
         self.data: TemporalDataset | None = None
+        self.all_steps: np.ndarray | None = None
         self._indexes: dict[Hashable, Any] = {}
 
         def both(forward: np.ndarray, inverse: np.ndarray) -> Tensor:
             return torch.from_numpy(np.concatenate([forward, inverse])).to(device)
 
-        subject = both(facts.subject, facts.object)
+        subject = both(facts.subject, facts.object)  # [entries]: the facts, then their inverses
         time = both(facts.time, facts.time)
-        order = distinct(time)[1].mul_(self.num_entities).add_(subject).argsort(stable=True)
-        row = np.arange(len(facts)) if facts.row is None else facts.row
+        _, snapshot = distinct(time)
+        order = snapshot.mul_(self.num_entities).add_(subject).argsort(stable=True)
         ordered = partial(torch.take, index=order)
         self.subject = ordered(subject)
         self.time = ordered(time)
         self.relation = ordered(both(facts.relation, facts.relation + num_relations))
         self.end = None if facts.end is None else ordered(both(facts.end, facts.end))
+        row = np.arange(len(facts)) if facts.row is None else facts.row
         self.row = ordered(both(row, row))
-        self.twin = ordered(inverted(order).roll(len(facts)))
+        self.twin = ordered(inverted(order).roll(len(facts)))  # before sorting, it stood half a list away
         self.object = self.subject.index_select(0, self.twin)
 
     @classmethod
@@ -110,6 +114,8 @@ class History:
         names = data.entities.names
         history = cls(data.part(*splits), names, data.num_relations, data.unit, data.task, device)
         history.data = data
+        if data.task == "complete":
+            history.all_steps = np.unique(np.concatenate(data.events.bounds))
         return history
 
     def __len__(self) -> int:

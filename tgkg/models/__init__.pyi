@@ -1,5 +1,5 @@
 from .base import Evidence as Evidence
 from .base import Model as Model
-from .registry import MODELS as MODELS
+from .catalogue import MODELS as MODELS
 from .registry import model_class as model_class
 from .settings import Settings as Settings

@@ -34,9 +34,8 @@ class Average(Model):
         super().__init__(settings, num_entities, num_relations, members=members, weights=weights)
         models = [rebuild(member) for member in members]
         self.members = torch.nn.ModuleList(models)
-        self._used = sorted(
-            (pair for pair in zip(weights, models, strict=True) if pair[0]), key=lambda p: -p[0]
-        )
+        weighted = [(weight, model) for weight, model in zip(weights, models, strict=True) if weight]
+        self._used = sorted(weighted, key=lambda pair: -pair[0])  # the heaviest first
         self.inductive = all(model.inductive for _, model in self._used)
 
     def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
@@ -49,5 +48,5 @@ class Average(Model):
         self, subject: int, relation: int, time: int, answers: Tensor, history: History, top: int
     ) -> list[list[Evidence]]:
         """The reasons of the heaviest member that gives any."""
-        explainers = (model for _, model in self._used if type(model).explain is not Model.explain)
+        explainers = (model for _, model in self._used if model.explains())
         return next(explainers, self._used[0][1]).explain(subject, relation, time, answers, history, top)

@@ -18,6 +18,10 @@ class Evidence(NamedTuple):
     entries: list[int]
 
 
+class CannotExplain(InputError):
+    """The model gives no reasons."""
+
+
 def strongest(weights: Tensor, entries: Tensor, top: int) -> list[Evidence]:
     """The ``top`` rows of ``entries`` by weight, as evidence. Only positive weights count."""
     order = weights.argsort(descending=True, stable=True)[:top]
@@ -30,14 +34,13 @@ def distinct_queries(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The subject, relation and time of each distinct query, and the place among them of each one given."""
     steps, step = time.unique(return_inverse=True)
-    keys, place = ((step * history.num_entities + subject) * history.num_relations + relation).unique(
-        return_inverse=True
-    )
-    pair = keys // history.num_relations
+    keys = (step * history.num_entities + subject) * history.num_relations + relation
+    keys, place = keys.unique(return_inverse=True)  # sorted by time, subject and relation
+    source = keys // history.num_relations
     return (
-        pair % history.num_entities,
+        source % history.num_entities,
         keys % history.num_relations,
-        steps[pair // history.num_entities],
+        steps[source // history.num_entities],
         place,
     )
 
@@ -132,7 +135,12 @@ class Model(torch.nn.Module):
         self, subject: int, relation: int, time: int, answers: Tensor, history: History, top: int
     ) -> list[list[Evidence]]:
         """For each of one query's ``answers``, up to ``top`` reasons, strongest first."""
-        raise InputError("This model cannot explain its answers. For --explain, train trace or dage.")
+        raise CannotExplain("This model cannot explain its answers.")
+
+    @classmethod
+    def explains(cls) -> bool:
+        """Whether the class has an :meth:`explain` of its own."""
+        return cls.explain is not Model.explain
 
     def embeddings(self, history: History) -> dict[str, Tensor]:
         """Any learned tables, under ``"entities"`` and ``"relations"`` (inverses included)."""

@@ -8,12 +8,14 @@ from torch import Tensor
 
 from tgkg.data.features.traces import Decay, Traces
 from tgkg.data.history import History
+from tgkg.data.index import add_rows
 from tgkg.models.base import Evidence, Model, strongest
 from tgkg.models.settings import Count, Settings
 
 SCALES = (0.5, 1.5, 5.0, 15.0, 50.0, 150.0, 1e4)
 _TIE_BREAK = 1e-3  # the weight of a candidate's share of the relation's answers
 _FLOOR = 0.1  # a share spread over all entities, so that no probability is 0
+_LEAST_TOTAL = 1e-30
 
 
 @dataclass
@@ -30,10 +32,8 @@ class _Counts:
         self.size = history.num_entities
         self.decay = Decay((scale,), history.unit, history.task == "complete", history.device)
         query = history.subject * history.num_relations + history.relation
-        self.triples, self.answers = (
-            Traces(prefix * self.size + history.object, *history.bounds, self.decay)
-            for prefix in (query, history.relation)
-        )
+        self.triples = Traces(query * self.size + history.object, *history.bounds, self.decay)
+        self.answers = Traces(history.relation * self.size + history.object, *history.bounds, self.decay)
 
     def listed(self, traces: Traces, prefix: Tensor, time: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The objects under each prefix: the prefix's number, the object and its count."""
@@ -76,17 +76,20 @@ class Recurrence(Model):
 
     def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
         counts = self._counts(history)
+
+        # Every candidate starts from its share of the relation's answers, which queries of a group share.
         groups, group = (time * self.num_relations + relation).unique(return_inverse=True)
         owner, answer, count = counts.listed(
             counts.answers, groups % self.num_relations, groups // self.num_relations
         )
-        share = count / count.new_zeros(len(groups)).index_add_(0, owner, count).clamp_(min=1e-30)[owner]
+        total = add_rows(count, owner, len(groups)).clamp_(min=_LEAST_TOTAL)  # [groups]
         floor = torch.tensor(_TIE_BREAK * _FLOOR / self.num_entities)
         table = torch.full((len(groups), history.num_entities), float(floor.log()), device=history.device)
-        table[owner, answer] = (_TIE_BREAK * share + floor).log()
-        scores = table.index_select(0, group)
-        owner, answer, count = counts.listed(counts.triples, subject * self.num_relations + relation, time)
-        scores[owner, answer] = torch.logaddexp(scores[owner, answer], count.log())
+        table[owner, answer] = (_TIE_BREAK * (count / total[owner]) + floor).log()
+        scores = table.index_select(0, group)  # [queries, entities]
+
+        query, answer, count = counts.listed(counts.triples, subject * self.num_relations + relation, time)
+        scores[query, answer] = torch.logaddexp(scores[query, answer], count.log())
         return scores
 
     def explain(

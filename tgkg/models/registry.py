@@ -10,21 +10,9 @@ from typing import Any
 
 from tgkg.errors import InputError, require_choice
 from tgkg.models.base import Model
+from tgkg.models.catalogue import MODELS
 from tgkg.models.settings import Settings
 
-MODELS = {
-    "trace": "tgkg.models.trace.model:Trace",
-    "rpc": "tgkg.models.evolving.rpc:RPC",
-    "regcn": "tgkg.models.evolving.regcn:REGCN",
-    "dage": "tgkg.models.dage.model:DAGE",
-    "recurrence": "tgkg.models.recurrence:Recurrence",
-    "terdy": "tgkg.models.embedding.terdy:TeRDy",
-    "ttemp": "tgkg.models.embedding.ttemp:TTemp",
-    "tcompounde": "tgkg.models.embedding.tcompounde:TCompoundE",
-    "tcomplex": "tgkg.models.embedding.tcomplex:TComplEx",
-    "tntcomplex": "tgkg.models.embedding.tntcomplex:TNTComplEx",
-    "splime": "tgkg.models.splime.model:SpliMe",
-}
 _STORED = MODELS | {"average": "tgkg.models.average:Average"}
 
 
@@ -36,10 +24,19 @@ def model_class(model: str | type[Model]) -> type[Model]:
     return pkgutil.resolve_name(MODELS[model.lower()])
 
 
+def _stored_name(model: type[Model]) -> str | None:
+    path = f"{model.__module__}:{model.__qualname__}"
+    return next((name for name, known in _STORED.items() if known == path), None)
+
+
+def is_registered(model: type[Model]) -> bool:
+    """Whether the class is one of tgkg's, which a run can load by name."""
+    return _stored_name(model) is not None
+
+
 def model_name(model: type[Model]) -> str:
     """The registered name of a class, or else its own."""
-    path = f"{model.__module__}:{model.__qualname__}"
-    return next((name for name, known in _STORED.items() if known == path), model.__name__)
+    return _stored_name(model) or model.__name__
 
 
 def blueprint(model: Model) -> dict[str, Any]:
@@ -59,8 +56,7 @@ def rebuild(plan: Mapping[str, Any], own_class: type[Model] | None = None) -> Mo
 
 def presets(model: type[Model]) -> dict[str, dict[str, Any]]:
     """The tables of the TOML file beside a registered model's source, after ``default``, which is empty."""
-    registered = model_name(model) in MODELS
-    file = Path(inspect.getfile(model)).with_suffix(".toml") if registered else None
+    file = Path(inspect.getfile(model)).with_suffix(".toml") if is_registered(model) else None
     return {"default": {}} | (tomllib.loads(file.read_text("utf-8")) if file and file.exists() else {})
 
 
@@ -77,4 +73,5 @@ def choose_settings(
     if preset is not None:
         require_choice("preset", preset, known)
         values = (values if known[preset].get("variant") else {}) | known[preset]
-    return model.settings_class.parse({k: v for k, v in values.items() if k != "variant"} | dict(changes))
+    values = {name: value for name, value in values.items() if name != "variant"}
+    return model.settings_class.parse(values | dict(changes))

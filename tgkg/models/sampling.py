@@ -12,11 +12,12 @@ logger = logging.getLogger(__name__)
 
 _MOST_ENTITIES = 100_000
 _DRAWS = 2048
+_ENTITIES_PER_DRAW = 12
 
 
 def usual_draws(num_entities: int) -> int:
     """The size of a sample that nobody has set."""
-    return min(_DRAWS, num_entities // 12)
+    return min(_DRAWS, num_entities // _ENTITIES_PER_DRAW)
 
 
 def draws_for(negatives: int, num_entities: int) -> int:
@@ -48,8 +49,8 @@ def sample_entities(required: Tensor, num_entities: int, draws: int) -> tuple[Te
     others = num_entities - len(required)
     count = min(rounded_up(len(required) + draws) - len(required), others)
     start = torch.randint(max(others, 1), ())
-    place = (torch.arange(count, device=device) * others + start) // max(count, 1)
-    others_before = required - torch.arange(len(required), device=device)
-    drawn = place + torch.searchsorted(others_before, place, right=True)
+    place = (torch.arange(count, device=device) * others + start) // max(count, 1)  # among the others
+    others_before = required - torch.arange(len(required), device=device)  # [required]
+    drawn = place + torch.searchsorted(others_before, place, right=True)  # [count]: their ids
     entities, order = torch.cat([required, drawn]).sort()
     return entities, torch.where(order < len(required), 1.0, others / max(count, 1))

@@ -11,10 +11,11 @@ from tgkg.data.history import History
 from tgkg.evaluation.counting import require_numbers
 from tgkg.evaluation.evaluator import chunks
 from tgkg.models.base import Model
-from tgkg.prediction.priors import Neighbours
+from tgkg.prediction.priors import Priors
 from tgkg.prediction.questions import Question
 
 _STEPS_FOR_RELATIONS = 16  # each step costs a query for each relation, so the likeliest stand for the rest
+_LEAST_PROBABILITY = 1e-38  # so that Bayes' rule never divides by 0
 
 
 class Answer(NamedTuple):
@@ -26,6 +27,22 @@ class Answer(NamedTuple):
     relation: int
     time: int
     target: int
+
+
+@torch.no_grad()
+def probabilities(
+    model: Model, history: History, asked: np.ndarray, temperature: float
+) -> Iterator[tuple[slice, Tensor]]:
+    """P(target | source, relation, time), as ``[queries, entities]`` for each chunk of ``asked``.
+
+    ``asked`` is ``[queries, 3]``: rows of source, relation and time, sorted by time.
+    """
+    columns = torch.tensor(asked.T.copy(), device=history.device)
+    for chunk in chunks(asked[:, 2], history.num_entities, history.task, history.device):
+        source, relation, time = columns[:, chunk]
+        scores = model.score(source, relation, time, history)
+        require_numbers(scores)
+        yield chunk, (scores.float() / temperature).softmax(1)
 
 
 def _best(weights: np.ndarray, top: int) -> list[tuple[int, float, int]]:
@@ -42,39 +59,36 @@ class Answerer:
         self.model = model
         self.history = history
         self.temperature = temperature
-        self.neighbours = Neighbours(history)
+        self.priors = Priors(history)
 
     def __call__(self, questions: Sequence[Question], top: int) -> list[list[Answer]]:
         """The ``top`` answers to each question. Those about an entity at one step are scored together."""
+        answers = self._entities_at_a_step(questions, top)
+        for number, question in enumerate(questions):
+            if number not in answers:
+                rank = self._relations if question.relation is None else self._over_steps
+                answers[number] = rank(question, top)
+        return [answers[number] for number in range(len(questions))]
+
+    def _entities_at_a_step(self, questions: Sequence[Question], top: int) -> dict[int, list[Answer]]:
+        """The answers to the questions of that kind, by their number."""
         asked = [
             (*self._directed(question), question.time, number)
             for number, question in enumerate(questions)
             if None in (question.subject, question.object) and question.at_one_step
         ]
-        rows = np.array(sorted(asked, key=lambda row: (row[2], row[0])), dtype=np.int64).reshape(-1, 4)
-        answers: dict[int, list[Answer]] = {}
-        for chunk, probabilities in self._probabilities(rows[:, :3]):
-            best = (part.tolist() for part in probabilities.topk(min(top, self.history.num_entities)))
-            for (source, relation, time, number), *found in zip(rows[chunk].tolist(), *best, strict=True):
+        asked.sort(key=lambda row: (row[2], row[0]))  # by time, then source
+        rows = np.array(asked, dtype=np.int64).reshape(-1, 4)
+        answers = {}
+        for chunk, chances in probabilities(self.model, self.history, rows[:, :3], self.temperature):
+            best = chances.topk(min(top, self.history.num_entities))
+            found = zip(rows[chunk].tolist(), best.values.tolist(), best.indices.tolist(), strict=True)
+            for (source, relation, time, number), top_chances, targets in found:
                 answers[number] = [
                     Answer(rank, chance, source, relation, time, target)
-                    for rank, (chance, target) in enumerate(zip(*found, strict=True), start=1)
+                    for rank, (chance, target) in enumerate(zip(top_chances, targets, strict=True), start=1)
                 ]
-        return [
-            answers.get(number) or (self._relations if one.relation is None else self._over_steps)(one, top)
-            for number, one in enumerate(questions)
-        ]
-
-    @torch.no_grad()
-    def _probabilities(self, asked: np.ndarray) -> Iterator[tuple[slice, Tensor]]:
-        """P(target | source, relation, time) in chunks, for rows of those three that are sorted by time."""
-        history = self.history
-        columns = torch.tensor(asked.T.copy(), device=history.device)
-        for chunk in chunks(asked[:, 2], history.num_entities, history.task, history.device):
-            source, relation, time = columns[:, chunk]
-            scores = self.model.score(source, relation, time, history)
-            require_numbers(scores)
-            yield chunk, (scores.float() / self.temperature).softmax(1)
+        return answers
 
     def _directed(self, question: Question) -> tuple[int, int]:
         """The entity and relation from which a question with a relation is asked."""
@@ -82,7 +96,7 @@ class Answerer:
         if question.subject is not None:
             return question.subject, question.relation
         assert question.object is not None
-        return question.object, question.relation + self.history.num_relations // 2
+        return question.object, question.relation + self.history.num_forward_relations
 
     def _steps(self, question: Question) -> np.ndarray:
         """The steps that a question covers: its own, or those with facts in its period."""
@@ -99,12 +113,12 @@ class Answerer:
     ) -> tuple[np.ndarray, np.ndarray]:
         """From a ``prior [steps, relations]``: P(entity), and P(step, relation, ``target``) if given."""
         grid = np.stack(np.broadcast_arrays(source, relations, steps[:, None]), axis=-1).reshape(-1, 3)
-        joint = torch.tensor(prior.ravel(), device=self.history.device)
+        joint = torch.tensor(prior.ravel(), device=self.history.device)  # [steps * relations]
         entities = torch.zeros(self.history.num_entities, device=self.history.device)
-        for chunk, probabilities in self._probabilities(grid):
-            entities += joint[chunk].float() @ probabilities
+        for chunk, chances in probabilities(self.model, self.history, grid, self.temperature):
+            entities += joint[chunk].float() @ chances
             if target is not None:
-                joint[chunk] *= probabilities[:, target].clamp(min=1e-38)
+                joint[chunk] *= chances[:, target].clamp(min=_LEAST_PROBABILITY)
         return entities.cpu().numpy(), joint.view(prior.shape).cpu().numpy()
 
     def _relations(self, question: Question, top: int) -> list[Answer]:
@@ -113,11 +127,11 @@ class Answerer:
         target = question.object
         steps = self._steps(question)
         assert source is not None and target is not None
-        when = self.neighbours.time_prior(source, None, steps)
+        when = self.priors.of_steps(source, None, steps)
         kept = np.sort(np.argsort(-when, kind="stable")[:_STEPS_FOR_RELATIONS])
-        prior = np.outer(when[kept], self.neighbours.relation_prior(source, question.time))
+        prior = np.outer(when[kept], self.priors.of_relations(source, question.time))
         _, joint = self._joint(source, np.arange(prior.shape[1]), steps[kept], prior, target)
-        likeliest = steps[kept][joint.argmax(0)].tolist()
+        likeliest = steps[kept][joint.argmax(0)].tolist()  # the step of each relation
         return [
             Answer(rank, chance, source, relation, likeliest[relation], target)
             for rank, chance, relation in _best(joint.sum(0), top)
@@ -128,7 +142,7 @@ class Answerer:
         source, relation = self._directed(question)
         steps = self._steps(question)
         target = None if question.subject is None else question.object
-        prior = self.neighbours.time_prior(source, relation, steps)[:, None]
+        prior = self.priors.of_steps(source, relation, steps)[:, None]
         entities, joint = self._joint(source, np.array([relation]), steps, prior, target)
         if target is not None and question.time is None:
             ranked = _best(joint[:, 0], top)

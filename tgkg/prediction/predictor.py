@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cache, cached_property
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from tgkg.data.calendar import strays
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.history import History
 from tgkg.errors import InputError
-from tgkg.models.base import Evidence, Model
+from tgkg.models.base import CannotExplain, Evidence, Model
+from tgkg.prediction.advice import models_that
 from tgkg.prediction.answering import Answer, Answerer
 from tgkg.prediction.questions import PARTS, Question, parse_question, read_questions
 from tgkg.training.memory import explaining_memory_errors
@@ -47,10 +49,10 @@ class Predictor:
         self.device = device
         self.unit = unit
         self.temperature = temperature
-        self.num_relations = model.num_relations // 2
+        self.num_forward_relations = model.num_forward_relations
         self.names = data.entities.names[: None if model.inductive else model.num_entities]
         events = data.events
-        usable = events.relation < self.num_relations
+        usable = events.relation < self.num_forward_relations
         usable &= np.maximum(events.subject, events.object) < len(self.names)
         self.facts = events[usable]
         self.left_out = int((~usable).sum())
@@ -61,7 +63,9 @@ class Predictor:
     @cached_property
     def history(self) -> History:
         """What the model reads."""
-        return History(self.facts, self.names, self.num_relations, self.unit, self.data.task, self.device)
+        return History(
+            self.facts, self.names, self.num_forward_relations, self.unit, self.data.task, self.device
+        )
 
     @cached_property
     def _answerer(self) -> Answerer:
@@ -100,13 +104,13 @@ class Predictor:
 
     def _named(self, question: Question, answers: list[Answer], explain: bool) -> list[dict[str, Any]]:
         label = self.data.calendar.label
-        known = cache(self._answerer.neighbours.known)
+        known = cache(self._answerer.priors.known)
         rows: list[dict[str, Any]] = []
         ranks_times = question.time is None and None not in question[:3]
         bounds = {"time": question.time, "end": question.end}
         period = {part: label(step) for part, step in bounds.items() if step is not None}
         for answer in answers:
-            inverse, relation = divmod(answer.relation, self.num_relations)
+            inverse, relation = divmod(answer.relation, self.num_forward_relations)
             subject, object_ = (answer.target, answer.source) if inverse else (answer.source, answer.target)
             first = answer.time if ranks_times else question.time
             last = first if question.end is None else question.end
@@ -122,16 +126,21 @@ class Predictor:
                     "known": answer.target in known(answer.source, answer.relation, first, last),
                 }
             )
-        for row, reasons in zip(rows, self._evidence(answers) if explain else [], strict=explain):
+        if not explain:
+            return rows
+        for row, reasons in zip(rows, self._evidence(answers), strict=True):
             row["evidence"] = named_evidence(reasons, self.history, self.data)
         return rows
 
     @torch.no_grad()
     def _evidence(self, answers: list[Answer]) -> list[list[Evidence]]:
         found = []
-        for asked, group in groupby(
-            answers, key=lambda answer: (answer.source, answer.relation, answer.time)
-        ):
-            targets = torch.tensor([answer.target for answer in group], device=self.device)
-            found += self.model.explain(*asked, targets, self.history, _REASONS)
+        try:
+            for asked, group in groupby(answers, key=attrgetter("source", "relation", "time")):
+                targets = torch.tensor([answer.target for answer in group], device=self.device)
+                source, relation, time = asked
+                found += self.model.explain(source, relation, time, targets, self.history, _REASONS)
+        except CannotExplain as error:
+            others = models_that(lambda kind: kind.explains(), self.data.task)
+            raise CannotExplain(f"{error} For --explain, train {others}.") from None
         return found

@@ -1,13 +1,11 @@
 """What the known facts say about one entity: priors for Bayes' rule, and which answers are known."""
 
-from functools import partial
-
 import numpy as np
 
 from tgkg.data.history import History
 
 
-class Neighbours:
+class Priors:
     """The entries of a history by subject, on the CPU."""
 
     def __init__(self, history: History) -> None:
@@ -17,7 +15,7 @@ class Neighbours:
         self.relation, self.object, self.start, self.end = (
             column.index_select(0, order).cpu().numpy() for column in columns
         )
-        self.num_relations = history.num_relations // 2
+        self.num_forward_relations = history.num_forward_relations
         self.forecasts = history.task == "forecast"
 
     def _of(self, subject: int) -> slice:
@@ -31,26 +29,27 @@ class Neighbours:
             found &= (self.end[own] >= first) & (self.start[own] <= last)
         return set(self.object[own][found].tolist())
 
-    def relation_prior(self, subject: int, time: int | None) -> np.ndarray:
+    def of_relations(self, subject: int, time: int | None) -> np.ndarray:
         """P(relation | subject), without inverses. A forecast counts only facts before ``time``."""
-        usable = (self.relation < self.num_relations) & (self.start < time if self.forecasts else True)
-        own = self._of(subject)
-        count = partial(np.bincount, minlength=self.num_relations)
-        return _smoothed(count(self.relation[own][usable[own]]), count(self.relation[usable]))
+        usable = self.relation < self.num_forward_relations  # [entries]
+        if self.forecasts:
+            usable &= self.start < time
 
-    def time_prior(self, subject: int, relation: int | None, steps: np.ndarray) -> np.ndarray:
+        def counts(entries: slice) -> np.ndarray:
+            return np.bincount(self.relation[entries][usable[entries]], minlength=self.num_forward_relations)
+
+        return _smoothed(counts(self._of(subject)), counts(slice(None)))
+
+    def of_steps(self, subject: int, relation: int | None, steps: np.ndarray) -> np.ndarray:
         """P(step | subject, relation) over ``steps``, from the facts that hold at each."""
-
-        def holding(start: np.ndarray, end: np.ndarray) -> np.ndarray:
-            return np.searchsorted(np.sort(start), steps, "right") - np.searchsorted(np.sort(end), steps)
-
-        own = self._of(subject)
         chosen = np.ones(len(self.relation), dtype=bool) if relation is None else self.relation == relation
-        return _smoothed(
-            holding(self.start[own][chosen[own]], self.end[own][chosen[own]]),
-            holding(self.start[chosen], self.end[chosen]),
-            strength=len(steps) ** 0.5,
-        )
+
+        def holding(entries: slice) -> np.ndarray:
+            started = np.searchsorted(np.sort(self.start[entries][chosen[entries]]), steps, "right")
+            ended = np.searchsorted(np.sort(self.end[entries][chosen[entries]]), steps)
+            return started - ended
+
+        return _smoothed(holding(self._of(subject)), holding(slice(None)), strength=len(steps) ** 0.5)
 
 
 def _smoothed(own: np.ndarray, general: np.ndarray, strength: float = 1.0) -> np.ndarray:

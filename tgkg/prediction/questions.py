@@ -9,6 +9,7 @@ import tgkg
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.history import History
 from tgkg.errors import InputError
+from tgkg.prediction.advice import models_that
 
 PARTS = ("subject", "relation", "object", "time", "end")
 
@@ -44,8 +45,10 @@ def parse_question(given: Mapping[str, Any], data: TemporalDataset, history: His
         is_relation = part == "relation"
         names = data.relations if is_relation else data.entities
         values[part] = names.find(str(value), "relation" if is_relation else "entity")
-        if values[part] >= (history.num_relations // 2 if is_relation else history.num_entities):
-            advice = "Train it again" if is_relation else "Train it again, or use trace or dage, which can"
+        if values[part] >= (history.num_forward_relations if is_relation else history.num_entities):
+            advice = "Train it again"
+            if not is_relation:
+                advice += f", or use {models_that(lambda kind: kind.inductive, data.task)}, which can"
             raise InputError(f"{value!r} is new since training, and this model cannot score it. {advice}.")
     question = Question(**values)
     if question[:3].count(None) > 1:

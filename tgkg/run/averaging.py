@@ -9,8 +9,9 @@ import torch
 from tgkg import devices
 from tgkg.errors import InputError
 from tgkg.models.average import Average
-from tgkg.models.registry import MODELS, blueprint
+from tgkg.models.registry import blueprint, is_registered
 from tgkg.models.settings import Settings
+from tgkg.run.record import Record, Training
 from tgkg.run.run import Run, load, require_free
 from tgkg.store.folder import RunFolder
 from tgkg.training import memory
@@ -47,7 +48,7 @@ def average(
             raise InputError(
                 f"{label} was refitted, so validation cannot weigh it. Train it without --refit."
             )
-        if run.name not in (*MODELS, "average"):
+        if not is_registered(type(run.model)):
             raise InputError(f"{label} uses your own model class, which an average cannot load again.")
     with devices.seeded(0, place), memory.explaining_memory_errors(), memory.recycling_memory():
         assessor = Assessor(data, place)
@@ -57,9 +58,10 @@ def average(
         model = Average(Settings(epochs=0), *sizes, members=plans, weights=assessor.weigh(models))
         for copy, original in zip(model.members, models, strict=True):
             copy.load_state_dict(original.state_dict())
-        job = {"model": "average", "task": data.task, "data_hash": data.fingerprint, "settings": {}}
-        record = {"job": job, "log": [], "best_epoch": 0, "refit": False} | assessor.conclude(model.to(place))
-    record |= {"device": devices.name_of(place), "precision": "float32"}
+        conclusion = assessor.conclude(model.to(place))
+    job = {"model": "average", "task": data.task, "data_hash": data.fingerprint, "settings": {}}
+    training = Training(log=[], best_epoch=0, device=devices.name_of(place), precision="float32")
+    record: Record = {"job": job, "refit": False, **training, **conclusion}
     result = Run(model, data, record, place)
     for run in members:
         if run.known is not run.data:

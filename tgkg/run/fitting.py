@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -18,6 +18,7 @@ from tgkg.models.base import Model
 from tgkg.models.registry import blueprint, model_class, model_name, rebuild
 from tgkg.models.settings import Settings
 from tgkg.run.jobs import define_job, resumed_job
+from tgkg.run.record import Record, Training
 from tgkg.run.run import Run, load, require_free
 from tgkg.store.folder import FINISHED, UNFINISHED, RunFolder
 from tgkg.training import memory, processes
@@ -25,9 +26,9 @@ from tgkg.training.assessment import Assessor
 from tgkg.training.checkpoints import Checkpoints
 from tgkg.training.progress import Progress, TensorBoardLog
 from tgkg.training.step import precision_for
-from tgkg.training.trainer import Diverged, Trainer, seeded_for
+from tgkg.training.trainer import Diverged, Epoch, Trainer, seeded_for
 
-Listener = Callable[[dict[str, Any]], None]
+Listener = Callable[[Epoch], None]
 
 
 def data_for(kind: type[Model], data: TemporalDataset, task: str | None) -> TemporalDataset:
@@ -57,14 +58,15 @@ class _Fitter:
 
     def __call__(
         self, history: History, assessor: Assessor | None = None, last: int | None = None
-    ) -> tuple[Model, dict[str, Any]]:
+    ) -> tuple[Model, Training]:
         """A model with its best weights, and the record of its training."""
         with seeded_for(self.seed, 0, history.device):
             model = self.kind.build(self.settings, history).to(history.device)
         device = devices.name_of(history.device)
         precision = str(precision_for(model, history.device)).removeprefix("torch.")
         self.progress.start(model_name(self.kind), device, precision, self.settings.tuned)
-        trainer = Trainer(model, history, partial(assessor.validate, model) if assessor else None, self.seed)
+        validate = partial(assessor.validate, model) if assessor else None
+        trainer = Trainer(model, history, validate, self.seed)
         self.checkpoints.restore(trainer)
         try:
             for entry in trainer.epochs(last, self.progress.track):
@@ -80,28 +82,31 @@ class _Fitter:
                 ) from None
         best = rebuild(blueprint(model), self.kind)  # free of compiled parts, exactly as a loaded run is
         best.load_state_dict(trainer.best_weights())
-        record: dict[str, Any] = {"log": trainer.log, "best_epoch": trainer.best_epoch}
-        record |= {"device": device, "precision": precision}
+        training = Training(
+            log=trainer.log, best_epoch=trainer.best_epoch, device=device, precision=precision
+        )
         if trainer.step is not None:
-            record |= {"compiled": trainer.step.compiled, "captured": trainer.step.captured}
-        return best.to(history.device), record
+            training["compiled"] = trainer.step.compiled
+            training["captured"] = trainer.step.captured
+        return best.to(history.device), training
 
 
 def _fit_run(fit: _Fitter, data: TemporalDataset, device: torch.device) -> Run:
+    """Trains and tests, unless a checkpoint is past that; and then refits, if the job says so."""
     assessor = Assessor(data, device)
     job = fit.checkpoints.job
-    record = fit.checkpoints.before_refit
+    record = cast(Record | None, fit.checkpoints.before_refit)
     if record is None:
-        model, record = fit(assessor.history("train"), assessor)
+        model, training = fit(assessor.history("train"), assessor)
         model.select(partial(assessor.validate, model))
-        record |= assessor.conclude(model) | {"job": job, "refit": False}
+        record = {**training, **assessor.conclude(model), "job": job, "refit": False}
         if not job["refit"] or fit.diverged_in:
             return Run(model, data, record, device)
         if not record["log"]:  # nothing is learned, so the choices made on validation stand
-            return Run(model, data, record | {"refit": True}, device)
+            return Run(model, data, {**record, "refit": True}, device)
     fit.checkpoints.before_refit = record
     model, training = fit(assessor.history(*SPLITS), last=record["best_epoch"])
-    return Run(model, data, record | {"refit": True, "refit_log": training["log"]}, device)
+    return Run(model, data, {**record, "refit": True, "refit_log": training["log"]}, device)
 
 
 def _saved_job(folder: RunFolder) -> tuple[dict[str, Any], bool] | None:
@@ -170,11 +175,10 @@ def train(
                 require_free(folder)
         stack.enter_context(memory.explaining_memory_errors(training=True))
         stack.enter_context(memory.recycling_memory())
-        listeners = [TensorBoardLog(os.fspath(tensorboard)) if tensorboard and first else None, on_epoch]
+        listeners: list[Listener] = [TensorBoardLog(os.fspath(tensorboard))] if tensorboard and first else []
+        listeners += [on_epoch] if on_epoch else []
         shown = Progress(chosen.epochs, progress and first)
-        fit = _Fitter(
-            kind, chosen, seed, Checkpoints(folder, job, resume), shown, list(filter(None, listeners))
-        )
+        fit = _Fitter(kind, chosen, seed, Checkpoints(folder, job, resume), shown, listeners)
         run = _fit_run(fit, data, place)
         if folder is not None and first:
             run.write(folder)

@@ -7,7 +7,7 @@ import statistics
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import torch
 
@@ -19,6 +19,7 @@ from tgkg.evaluation.protocol import Protocol
 from tgkg.models.base import Model
 from tgkg.models.registry import blueprint, model_name, rebuild
 from tgkg.prediction.predictor import Predictor
+from tgkg.run.record import Record
 from tgkg.store.folder import FINISHED, UNFINISHED, RunFolder
 from tgkg.store.parts import pack_data, pack_tensors, unpack_data, unpack_tensors
 from tgkg.training import memory, processes
@@ -49,6 +50,15 @@ def require_free(folder: RunFolder) -> None:
         )
 
 
+class _Update(NamedTuple):
+    """What new facts make of a run. ``parts`` holds the files to save, and is empty if nothing changed."""
+
+    known: TemporalDataset
+    predictor: Predictor
+    added: dict[str, int]
+    parts: dict[str, bytes]
+
+
 class Run:
     """What :func:`tgkg.train` returns and :func:`tgkg.load` gives back.
 
@@ -60,9 +70,7 @@ class Run:
         path: The run's folder, if it has one.
     """
 
-    def __init__(
-        self, model: Model, data: TemporalDataset, record: dict[str, Any], device: torch.device
-    ) -> None:
+    def __init__(self, model: Model, data: TemporalDataset, record: Record, device: torch.device) -> None:
         self.model = model.eval()
         self.data = data
         self.record = record
@@ -89,7 +97,9 @@ class Run:
         return {
             "model": self.name,
             "seconds_per_epoch": statistics.median(warm),
-            **{key: self.record[key] for key in ("best_epoch", "temperature", "refit")},
+            "best_epoch": self.record["best_epoch"],
+            "temperature": self.record["temperature"],
+            "refit": self.record["refit"],
             **{key: self.record.get(key) for key in ("device", "precision")},
             **results,
             "protocol": results["protocol"] + ("; measured before the refit" if self.record["refit"] else ""),
@@ -191,33 +201,38 @@ class Run:
         if not isinstance(new, TemporalDataset):
             new = tgkg.read_table(new, **(self.data.reader | options))
         if self.path is None:
-            return self._learn(new)
+            return self._adopt(self._with_facts(new))
         folder = RunFolder(self.path)
         with folder.locked():
             record, parts = folder.read()  # another process may have added facts since this run was loaded
             if record["files"]["weights.safetensors"] != self.record["files"]["weights.safetensors"]:
                 raise InputError(f"{self.path} now holds another run. Load it again.")
             self.known = _known_facts(parts, self.data)
-            return self._learn(new, folder, record)
+            update = self._with_facts(new)
+            if update.parts:
+                self.record = cast(Record, folder.write(FINISHED, record, update.parts))
+            return self._adopt(update)
 
-    def _learn(
-        self, new: TemporalDataset, folder: RunFolder | None = None, record: dict[str, Any] | None = None
-    ) -> dict[str, int]:
-        before, after = self.known.extended(self.known), self.known.extended(new)
+    def _with_facts(self, new: TemporalDataset) -> _Update:
+        """Works out an update, and changes nothing."""
+        before = self.known.extended(self.known)  # in the same form: each fact once, with no splits
+        after = self.known.extended(new)
         predictor = Predictor(self.model, after, self.data.unit, self.record["temperature"], self.device)
         added = {name: len(getattr(after, name)) - len(getattr(before, name)) for name in _COUNTED}
-        if predictor.left_out:
-            logger.warning(
-                f"{predictor.left_out:,} added facts name a relation or entity that {self.name} cannot score "
-                "without training again. They are stored, but predictions do not read them."
-            )
         parts = pack_data(after, "known")
-        if parts != pack_data(before, "known"):
-            if folder is not None and record is not None:
-                self.record = folder.write(FINISHED, record, parts)
-            self.known = after
-        self.predictor = predictor
-        return added
+        if parts == pack_data(before, "known"):
+            return _Update(self.known, predictor, added, {})
+        return _Update(after, predictor, added, parts)
+
+    def _adopt(self, update: _Update) -> dict[str, int]:
+        self.known = update.known
+        self.predictor = update.predictor
+        if update.predictor.left_out:
+            logger.warning(
+                f"{update.predictor.left_out:,} added facts name a relation or entity that {self.name} "
+                "cannot score without training again. They are stored, but predictions do not read them."
+            )
+        return update.added
 
     def write(self, folder: RunFolder) -> None:
         """Replaces the run in a folder whose lock the caller holds."""
@@ -226,7 +241,7 @@ class Run:
         versions = {"tgkg": tgkg.__version__, "python": platform.python_version()}
         versions |= {name: version(name) for name in ("torch", "torch-geometric", "numpy")}
         record = {"versions": versions, "model": blueprint(self.model), **self.record, "files": {}}
-        self.record = folder.write(FINISHED, record, parts)
+        self.record = cast(Record, folder.write(FINISHED, record, parts))
         self.path = folder.path.resolve()
         folder.discard_checkpoint()
 
@@ -256,7 +271,7 @@ def load(
             record, parts = folder.read()
             network = rebuild(record["model"], model)
             network.load_state_dict(unpack_tensors(parts["weights.safetensors"]))
-            run = Run(network, unpack_data(parts, "data"), record, place)
+            run = Run(network, unpack_data(parts, "data"), cast(Record, record), place)
             run.known = _known_facts(parts, run.data)
         repr(run)  # reads the record's other fields, so that a missing one is found now
     except (KeyError, TypeError, RuntimeError) as error:

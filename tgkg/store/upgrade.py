@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from tgkg.models.registry import MODELS, model_class
+from tgkg.models.catalogue import MODELS
+from tgkg.models.registry import model_class
 
 
 def upgraded_job(saved: Mapping[str, Any], today: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 
@@ -13,12 +13,21 @@ from tgkg.devices import profile
 from tgkg.evaluation.calibration import fit_weights
 from tgkg.evaluation.evaluator import Evaluator, Score
 from tgkg.evaluation.protocol import Protocol
+from tgkg.evaluation.ranking import Ranking
 from tgkg.models.base import Model
 from tgkg.models.recurrence import Recurrence, RecurrenceSettings
 from tgkg.training import processes
 
 _CALIBRATION_CELLS = 2**25  # past this many scores, calibration samples its queries
 _FEWEST_CALIBRATION_QUERIES = 128
+
+
+class Conclusion(TypedDict):
+    """What a run records of a finished model."""
+
+    temperature: float
+    baseline_scale: float
+    metrics: dict[str, Any]
 
 
 class Assessor:
@@ -30,16 +39,19 @@ class Assessor:
         self._histories: dict[tuple[str, ...], History] = {}
 
     def history(self, *splits: str) -> History:
-        """The history of the named splits, built once."""
+        """The history of the named splits, built once. No other fact can be reached from it."""
         if splits not in self._histories:
-            self._histories[splits] = History.of(self.data, *splits, device=self.device)
+            history = History.of(self.data, *splits, device=self.device)
+            history.data = None
+            self._histories[splits] = history
         return self._histories[splits]
 
     def scorer(self, model: Model, split: str, multi_step: bool = False) -> Score:
         """The model's scores for queries of ``split``. Later splits are never in its history."""
-        readable = (
-            SPLITS[: SPLITS.index(split) + (not multi_step)] if self.data.task == "forecast" else ("train",)
-        )
+        readable: tuple[str, ...] = ("train",)
+        if self.data.task == "forecast":
+            earlier = SPLITS[: SPLITS.index(split)]
+            readable = earlier if multi_step else (*earlier, split)
         return partial(model.eval().score, history=self.history(*readable))
 
     @cached_property
@@ -70,21 +82,25 @@ class Assessor:
             model.scale.fill_(scale)
         return model
 
+    def rankings(
+        self, model: Model, temperature: float, baseline: Model, protocol: Protocol
+    ) -> dict[str, Ranking]:
+        """Each query's rank: the model's on ``valid`` and ``test``, and the ``baseline``'s on test."""
+        rankings = {}
+        for split in ("valid", "test"):
+            evaluator = Evaluator(self.data, split, protocol, self.device)
+            rankings[split] = evaluator.rank(self.scorer(model, split, protocol.multi_step), temperature)
+        return rankings | {"baseline": evaluator.rank(self.scorer(baseline, "test", protocol.multi_step))}
+
     def metrics(
         self, model: Model, temperature: float, baseline: Model, protocol: Protocol
     ) -> dict[str, Any]:
-        """The model's results on valid and test, and the baseline's on test."""
-        results: dict[str, Any] = {"protocol": protocol.name(self.data)}
-        for split in ("valid", "test"):
-            evaluator = Evaluator(self.data, split, protocol, self.device)
-            results[split] = evaluator.rank(
-                self.scorer(model, split, protocol.multi_step), temperature
-            ).report()
-        results["baseline"] = evaluator.rank(self.scorer(baseline, "test", protocol.multi_step)).report()
-        return results
+        """The protocol's name, and a report of each of the :meth:`rankings`."""
+        rankings = self.rankings(model, temperature, baseline, protocol)
+        return {"protocol": protocol.name(self.data)} | {name: one.report() for name, one in rankings.items()}
 
-    def conclude(self, model: Model) -> dict[str, Any]:
-        """What a run records of a finished model: its temperature, its baseline and its metrics."""
+    def conclude(self, model: Model) -> Conclusion:
+        """Calibrates a finished model, and tests it beside the baseline."""
         temperature = 1 / self.weigh([model])[0]
         baseline = self.baseline()
         return {

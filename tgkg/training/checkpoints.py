@@ -1,6 +1,7 @@
 """The state of unfinished training, from which ``--resume`` continues."""
 
 import time
+from collections.abc import Mapping
 from typing import Any
 
 from tgkg.store.folder import UNFINISHED, RunFolder
@@ -29,7 +30,7 @@ class Checkpoints:
         self.job = job
         self._saved_at = time.monotonic()
         self._found = processes.from_first(self._read) if resume else None
-        self.before_refit: dict[str, Any] | None = self._found[0]["before_refit"] if self._found else None
+        self.before_refit: Mapping[str, Any] | None = self._found[0]["before_refit"] if self._found else None
 
     def _read(self) -> tuple[dict[str, Any], dict[str, bytes]] | None:
         if self.folder is None or not self.folder.has(UNFINISHED):

@@ -2,10 +2,10 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from tgkg.data.history import Batch
 from tgkg.errors import InputError
+from tgkg.training.trainer import Epoch
 
 
 class Progress:
@@ -33,7 +33,7 @@ class Progress:
             return iter(batches)
         return iter(track(batches, "training", console=self.console, transient=True))
 
-    def __call__(self, entry: dict[str, Any]) -> None:
+    def __call__(self, entry: Epoch) -> None:
         valid = f"  valid MRR {entry['valid_mrr']:.4f}" if "valid_mrr" in entry else ""
         line = f"epoch {entry['epoch']}/{self.epochs}  loss {entry['loss']:.4f}  {entry['seconds']:.2f} s"
         self.console.print(line + valid)
@@ -49,7 +49,8 @@ class TensorBoardLog:
             raise InputError("--tensorboard needs the package tensorboard: pip install tensorboard") from None
         self.writer = SummaryWriter(folder)
 
-    def __call__(self, entry: dict[str, Any]) -> None:
-        for name in entry.keys() - {"epoch"}:
-            self.writer.add_scalar(name, entry[name], entry["epoch"])
+    def __call__(self, entry: Epoch) -> None:
+        for name, value in entry.items():
+            if name != "epoch":
+                self.writer.add_scalar(name, value, entry["epoch"])
         self.writer.flush()

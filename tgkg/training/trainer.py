@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import torch
@@ -20,6 +20,15 @@ from tgkg.training.step import Step
 
 class Diverged(ArithmeticError):
     """The loss or a weight is no longer finite."""
+
+
+class Epoch(TypedDict):
+    """One entry of the log."""
+
+    epoch: int
+    loss: float
+    seconds: float
+    valid_mrr: NotRequired[float]
 
 
 def seeded_for(seed: int, epoch: int, device: torch.device) -> AbstractContextManager[None]:
@@ -51,7 +60,7 @@ class Trainer:
         self.history = history
         self.validate = validate
         self.seed = seed
-        self.log: list[dict[str, Any]] = []
+        self.log: list[Epoch] = []
         self._best: dict[str, Tensor] = {}
         self._saved_optimizer: dict[str, Tensor] = {}
         self.step: Step | None = None
@@ -68,7 +77,7 @@ class Trainer:
 
     def epochs(
         self, last: int | None = None, track: Callable[[Sequence[Batch]], Iterator[Batch]] = iter
-    ) -> Iterator[dict[str, Any]]:
+    ) -> Iterator[Epoch]:
         """Trains up to epoch ``last`` or an early stop, and yields each epoch's entry in the log.
 
         Args:
@@ -80,11 +89,8 @@ class Trainer:
         """
         settings = self.model.settings
         last = settings.epochs if last is None else last
-        while (
-            len(self.log) < last
-            and any(True for _ in self.model.parameters())
-            and not self._out_of_patience()
-        ):
+        learns = next(self.model.parameters(), None) is not None
+        while learns and len(self.log) < last and not self._out_of_patience():
             with seeded_for(self.seed, len(self.log) + 1, self.history.device):
                 entry = self._train_epoch(track)
                 due = entry["epoch"] % settings.validate_every == 0 or entry["epoch"] == last
@@ -95,7 +101,7 @@ class Trainer:
                 self._best = {name: value.clone() for name, value in self.model.state_dict().items()}
             yield entry
 
-    def _train_epoch(self, track: Callable[[Sequence[Batch]], Iterator[Batch]]) -> dict[str, Any]:
+    def _train_epoch(self, track: Callable[[Sequence[Batch]], Iterator[Batch]]) -> Epoch:
         settings = self.model.settings
         device = self.history.device
         done = len(self.log)
@@ -144,7 +150,7 @@ class Trainer:
             tensors |= {f"optimizer.{position}.{key}": value for key, value in moments.items()}
         return tensors
 
-    def restore(self, log: Sequence[dict[str, Any]], tensors: Mapping[str, Tensor]) -> None:
+    def restore(self, log: Sequence[Epoch], tensors: Mapping[str, Tensor]) -> None:
         """Continues from a saved :attr:`log` and :meth:`state`."""
         self.log = list(log)
         self.model.load_state_dict(_under("model.", tensors))

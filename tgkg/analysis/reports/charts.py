@@ -78,11 +78,16 @@ def learning_curves(runs: Sequence[Run]) -> Figure:
         raise NoPicture("None of these runs was trained in epochs.")
     figure, (losses, rates) = new_figure(WIDE, 2.7, 2, sharex=True)
     for run, style in _styled(runs):
-        for axes, key in ((losses, "loss"), (rates, "valid_mrr")):
-            if points := {entry["epoch"]: entry[key] for entry in run.record["log"] if key in entry}:
-                axes.plot(list(points), list(points.values()), marker=".", **style)
-        if (kept := run.record["best_epoch"]) in points:
-            rates.plot(kept, points[kept], "o", markersize=10, fillstyle="none", color=style["color"])
+        log = run.record["log"]
+        validated = {entry["epoch"]: entry["valid_mrr"] for entry in log if "valid_mrr" in entry}
+        if log:
+            losses.plot(
+                [entry["epoch"] for entry in log], [entry["loss"] for entry in log], marker=".", **style
+            )
+        if validated:
+            rates.plot(list(validated), list(validated.values()), marker=".", **style)
+        if (kept := run.record["best_epoch"]) in validated:
+            rates.plot(kept, validated[kept], "o", markersize=10, fillstyle="none", color=style["color"])
     losses.set(xlabel="epoch", ylabel="training loss")
     rates.set(xlabel="epoch", ylabel="validation MRR", ymargin=0.1)
     rates.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

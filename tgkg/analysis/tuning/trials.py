@@ -14,7 +14,7 @@ from tgkg.models.base import Model
 from tgkg.models.settings import Settings
 from tgkg.training import memory
 from tgkg.training.assessment import Assessor
-from tgkg.training.trainer import Diverged, Trainer, seeded_for
+from tgkg.training.trainer import Diverged, Epoch, Trainer, seeded_for
 
 if TYPE_CHECKING:
     import optuna
@@ -53,7 +53,7 @@ class TrialRunner:
                 raise _OutOfTime
             yield batch
 
-    def _train(self, trial: "optuna.Trial", changes: Mapping[str, Any], log: list[dict[str, Any]]) -> str:
+    def _train(self, trial: "optuna.Trial", changes: Mapping[str, Any], log: list[Epoch]) -> str:
         settings = self.settings.parse(asdict(self.settings) | dict(changes))
         history = self.assessor.history("train")
         with seeded_for(self.seed, 0, history.device):
@@ -73,7 +73,7 @@ class TrialRunner:
 
     def __call__(self, trial: "optuna.Trial", changes: Mapping[str, Any]) -> dict[str, Any]:
         """The trial's ``state``, its best ``valid_mrr`` if it has a usable one, and what it ran."""
-        log: list[dict[str, Any]] = []
+        log: list[Epoch] = []
         started = time.monotonic()
         error = None
         try:

@@ -2,25 +2,22 @@
 
 import bisect
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from tgkg import torch_private
 from tgkg.data.history import Batch, History
 from tgkg.data.index import spans
 from tgkg.devices import profile
 from tgkg.models.base import Evidence, Model, distinct_queries
 from tgkg.models.dage.budget import TrainingQueries, choose_windows, pack, training_edges
+from tgkg.models.dage.hop import Advance, advance, compiled_advance
 from tgkg.models.dage.paths import PathSearch
 from tgkg.models.dage.settings import DAGESettings
 from tgkg.nn.decay_attention_conv import DecayAttentionConv
-from tgkg.nn.lookup import look_up
-from tgkg.nn.products import linear
 from tgkg.transforms.expansion import Expansion, Hop, shrinking_windows
 
 AGES = [*range(512), *(512 * 2 ** (step / 16) for step in range(512))]
@@ -33,56 +30,6 @@ def _age_bounds(history: History) -> Tensor:
     """The most steps that round to each of :data:`AGES`, but for the last, which takes all older facts."""
     steps = torch.tensor(AGES[:-1], dtype=torch.float64) * history.unit
     return steps.clamp(max=2**62).long().to(history.device)
-
-
-def _advance(
-    conv: DecayAttentionConv,
-    cell: torch.nn.GRUCell,
-    dropout: float,
-    ages: Tensor,
-    state: Tensor,
-    asked: Tensor,
-    edge_index: Tensor,
-    edge_type: Tensor,
-    edge_age: Tensor,
-    targets: Tensor,
-) -> tuple[Tensor, Tensor]:
-    """One hop: the states of its ``targets``, and the weights of its edges.
-
-    ``asked`` is the relation of each source's query. The cell is spelled out, as its fused CUDA kernel can
-    neither be compiled nor keep a float32 state under autocast.
-    """
-    query = look_up(conv.relation, asked)
-    size = (state.size(0), targets.size(0))
-    incoming, (_, weights) = conv((state, None), edge_index, edge_type, edge_age, query, ages, size, True)
-    loop_targets = edge_index[1].narrow(0, edge_index.size(1) - size[0], size[0])
-    before = state.new_zeros(size[1], state.size(1)).index_copy_(0, loop_targets, state)
-    incoming = F.dropout(incoming, dropout, conv.training)
-    inputs, hidden = (
-        [part.to(state.dtype) for part in linear(*operands, varying=True).chunk(3, 1)]
-        for operands in ((incoming, cell.weight_ih, cell.bias_ih), (before, cell.weight_hh, cell.bias_hh))
-    )
-    reset = (inputs[0] + hidden[0]).sigmoid_()
-    keep = (inputs[1] + hidden[1]).sigmoid_()
-    candidate = inputs[2].addcmul(reset, hidden[2]).tanh_()
-    return candidate.addcmul(keep, before - candidate), weights.detach().squeeze(1)
-
-
-def _compiled_advance() -> Callable[..., tuple[Tensor, Tensor]]:
-    """:func:`_advance`, compiled for graphs of any size: once for the first hop, once for the rest."""
-    compiled = torch.compile(_advance, dynamic=False, options=torch_private.options_for_varying_sizes())
-
-    def advance(conv: Any, cell: Any, dropout: float, ages: Tensor, *graph: Tensor) -> tuple[Tensor, Tensor]:
-        state, *indices = graph
-        if len(state) < 2:  # a size of 1 would get code of its own; no other size is below this one
-            return _advance(conv, cell, dropout, ages, *graph)
-        torch_private.mark_varying(state, 0)
-        for index in indices:
-            torch_private.mark_varying(index, index.dim() - 1)
-        with torch_private.backward_without_autocast():  # the small tables stay in float32
-            return compiled(conv, cell, dropout, ages, *graph)
-
-    return advance
 
 
 class DAGE(Model):
@@ -126,7 +73,7 @@ class DAGE(Model):
         self.readout = torch.nn.Linear(dim, 1, bias=False)
         self.register_buffer("first_ages", self._ages(windows[:1]), persistent=False)
         self.register_buffer("later_ages", self._ages(windows[1:]), persistent=False)
-        self._training_advance: Callable[..., tuple[Tensor, Tensor]] = _advance
+        self._training_advance: Advance = advance
 
     def _ages(self, windows: Sequence[int | None]) -> Tensor:
         oldest = max((window or AGES[-1] for window in windows), default=1)
@@ -153,7 +100,7 @@ class DAGE(Model):
         """Fuses each hop's gathers, messages and gates. A compiled softmax is not repeatable."""
         if self.settings.softmax and profile(device).repeatable:
             return False
-        self._training_advance = _compiled_advance()
+        self._training_advance = compiled_advance()
         return True
 
     def _walk(
@@ -162,17 +109,17 @@ class DAGE(Model):
         """The scores of the last hop's nodes, the hops, and the weights of each one's edges."""
         # Only the expansion waits for the device, so all of it comes first.
         hops = history.index(Expansion).hops(subject, time, self.windows)
-        advance = self._training_advance if self.training else _advance
-        state = self.readout.weight.new_zeros(len(subject), self.settings.dim)
-        asked = relation
+        take_hop = self._training_advance if self.training else advance
+        state = self.readout.weight.new_zeros(len(subject), self.settings.dim)  # [nodes, dim]
+        asked = relation  # [nodes]: the relation of each one's query
         weights = []
         for depth, (conv, hop) in enumerate(zip(self.convs, hops, strict=True)):
             ages = self.later_ages if depth else self.first_ages
             if depth:
                 asked = relation.index_select(0, hops[depth - 1].query)
-            rows = torch.bucketize(hop.edge_age, history.index(_age_bounds))
-            graph = state, asked, hop.edge_index, hop.edge_type, rows, hop.query
-            state, weight = advance(conv, self.cell, self.settings.dropout, ages, *graph)
+            age_rows = torch.bucketize(hop.edge_age, history.index(_age_bounds))  # [edges]
+            graph = state, asked, hop.edge_index, hop.edge_type, age_rows, hop.query
+            state, weight = take_hop(conv, self.cell, self.settings.dropout, ages, *graph)
             weights.append(weight)
         with torch.autocast(state.device.type, enabled=False):
             return self.readout(state).squeeze(1), hops, weights
@@ -196,29 +143,32 @@ class DAGE(Model):
         settings = self.settings
         queries = history.index(TrainingQueries)
         edges = history.index(training_edges, self.windows, settings.batch_edges)
-        order = torch.randperm(len(edges))
+        order = torch.randperm(len(edges))  # [queries]
         sizes = queries.sizes.cpu()[order].numpy()
         ends = pack((edges[order.numpy()], settings.batch_edges), (sizes, settings.batch_size))
         order = order.to(history.device)
         _, facts = spans((queries.stop - queries.sizes)[order], queries.stop[order])
-        return queries.facts.take(facts).split(np.add.reduceat(sizes, [0, *ends[:-1]]).tolist())
+        facts_per_batch = np.add.reduceat(sizes, [0, *ends[:-1]])
+        return queries.facts.take(facts).split(facts_per_batch.tolist())
 
     def loss(self, batch: Batch, history: History) -> Tensor:
         """Cross-entropy over all entities. Those that no path reaches score 0, so they are only counted."""
         subject, relation, time, place = distinct_queries(batch.subject, batch.relation, batch.time, history)
-        scores, hops, _ = self._walk(subject, relation, time, history)
-        query = hops[-1].query
+        scores, hops, _ = self._walk(subject, relation, time, history)  # [nodes]
+        query = hops[-1].query  # [nodes]
         entities = history.num_entities
-        zeros = scores.new_zeros(len(subject))
+
+        # The logarithm of the softmax's denominator, for each query.
+        zeros = scores.new_zeros(len(subject))  # [queries]
         peak = zeros.scatter_reduce(0, query, scores.detach(), "amax")
         unreached = entities - zeros.index_add(0, query, torch.ones_like(scores))
         totals = (unreached * (-peak).exp()).index_add(0, query, (scores - peak[query]).exp())
 
-        nodes = hops[-1].entity.add(query, alpha=entities)
-        answers = batch.object.add(place, alpha=entities)
-        found = torch.searchsorted(nodes, answers).clamp_(max=len(nodes) - 1)
-        correct = scores.index_select(0, found) * (nodes[found] == answers)
-        return ((totals.log() + peak).index_select(0, place) - correct).mean()
+        node_keys = hops[-1].entity.add(query, alpha=entities)  # [nodes], in order
+        answer_keys = batch.object.add(place, alpha=entities)  # [facts]
+        found = torch.searchsorted(node_keys, answer_keys).clamp_(max=len(node_keys) - 1)
+        answer_scores = scores.index_select(0, found) * (node_keys[found] == answer_keys)  # [facts]
+        return ((totals.log() + peak).index_select(0, place) - answer_scores).mean()
 
     @torch.no_grad()
     def explain(

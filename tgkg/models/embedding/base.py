@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -15,6 +14,8 @@ from tgkg.models.sampling import announce_sampling, draws_for
 from tgkg.models.settings import Count, Settings, Size, Weight
 from tgkg.nn.all_entity import Gate, all_entity_loss, all_entity_scores, sample_candidates
 from tgkg.nn.shares import with_other_shares
+
+TINY = 1e-12  # under a root, it keeps the gradient at 0 finite
 
 
 @dataclass
@@ -60,7 +61,7 @@ def cubed(*parts: Tensor) -> Tensor:
     """For each row, the sum of its entries' cubed sizes. Several ``parts`` are an entry's coordinates."""
     if len(parts) == 1:
         return (parts[0].square() * parts[0].abs()).sum(1)
-    squares = sum((part.square() for part in parts[1:]), parts[0].square() + 1e-12)
+    squares = sum((part.square() for part in parts[1:]), parts[0].square() + TINY)
     return (squares * squares.sqrt()).sum(1)
 
 
@@ -99,8 +100,8 @@ class EmbeddingModel(Model):
     @classmethod
     def build(cls, settings: EmbeddingSettings, history: History) -> Self:
         steps = history.steps
-        if settings.steps_from == "all" and history.data is not None:
-            steps = torch.from_numpy(np.unique(np.concatenate(history.data.events.bounds)))
+        if settings.steps_from == "all" and history.all_steps is not None:
+            steps = torch.from_numpy(history.all_steps)
         announce_sampling(settings.negatives, history.num_entities)
         model = cls(settings, history.num_entities, history.num_relations, len(steps))
         model.steps.copy_(steps)
@@ -160,25 +161,24 @@ class EmbeddingModel(Model):
         """Cross-entropy over the entities, and the penalties."""
         settings = self.settings
         query = self.query(subject, relation, step)
-        candidates = self.candidates
-        target = answer
-        gate = query.gate
-        bias = None
-        if draws := draws_for(settings.negatives, self.num_entities):
-            answers = with_other_shares(answer, self.num_entities)
-            columns, bias = sample_candidates(answers, self.num_entities, draws)
-            candidates = self.entity_rows(candidates, columns)
-            target = torch.arange(len(answer), device=answer.device)
-            gate = None if gate is None else (gate[0], self.entity_rows(gate[1], columns))
+        candidates, target, gate, bias = self._contest(answer, query.gate)
         sizes = (query.penalty() + settings.n3 * self.entity_penalty(subject, answer)) / len(answer)
-        changes = cubed(*(table.diff(dim=0) for table in self.time_vectors())).sum() / max(
-            len(self.steps) - 1, 1
-        )
-        return (
-            all_entity_loss(query.vector, candidates, target, gate, bias)
-            + sizes
-            + settings.smoothness * changes
-        )
+        differences = [table.diff(dim=0) for table in self.time_vectors()]  # each [steps - 1, width]
+        changes = cubed(*differences).sum() / max(len(self.steps) - 1, 1)
+        cross_entropy = all_entity_loss(query.vector, candidates, target, gate, bias)
+        return cross_entropy + sizes + settings.smoothness * changes
+
+    def _contest(
+        self, answer: Tensor, gate: Gate | None
+    ) -> tuple[Tensor, Tensor, Gate | None, Tensor | None]:
+        """The candidates, targets, gate and bias of the softmax: over all entities, or over a sample."""
+        if not (draws := draws_for(self.settings.negatives, self.num_entities)):
+            return self.candidates, answer, gate, None
+        answers = with_other_shares(answer, self.num_entities)
+        entities, bias = sample_candidates(answers, self.num_entities, draws)  # the answers come first
+        candidates = self.entity_rows(self.candidates, entities)
+        gate = None if gate is None else (gate[0], self.entity_rows(gate[1], entities))
+        return candidates, torch.arange(len(answer), device=answer.device), gate, bias
 
     def loss(self, batch: Batch, history: History) -> Tensor:
         return self._objective(self, batch.subject, batch.relation, batch.object, self.step_of(batch.time))

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tgkg.data.history import History
-from tgkg.models.embedding.base import Query, of_rows
+from tgkg.models.embedding.base import TINY, Query, of_rows
 from tgkg.models.embedding.tcompounde import TCompoundE, TCompoundESettings
 from tgkg.models.settings import Share, Weight
 from tgkg.nn.frequency_split import FrequencySplit
@@ -76,8 +76,8 @@ class TeRDy(TCompoundE):
         if len(relation) < self.num_relations:
             rows = relation
             position = torch.arange(len(relation), device=relation.device)
-        low, high = self.split(self.relations.index_select(0, rows) * math.pi)
-        weights = self.long_weights.clamp(0, 1).index_select(0, rows)
+        low, high = self.split(self.relations.index_select(0, rows) * math.pi)  # each [rows, dim]
+        weights = self.long_weights.clamp(0, 1).index_select(0, rows)  # [rows, 1]
         if settings.weighting == "fixed":
             in_time = of_rows(
                 lambda times: self._mixed_time(times, settings.long_weight), self.time_shifts, step
@@ -86,11 +86,11 @@ class TeRDy(TCompoundE):
             in_time = self._mixed_time(
                 self.time_shifts.index_select(0, step), weights.index_select(0, position)
             )
-        timed = torch.lerp(high, low, weights).index_select(0, position) + in_time
+        timed = torch.lerp(high, low, weights).index_select(0, position) + in_time  # [queries, dim]
         query = self.compound(subject, relation, step, timed)
 
         def spectrum_norm(part: Tensor) -> Tensor:  # of the batch's rows, by Parseval's theorem
-            return (settings.dim * total(part.square().sum(1).index_select(0, position).sum()) + 1e-12).sqrt()
+            return (settings.dim * total(part.square().sum(1).index_select(0, position).sum()) + TINY).sqrt()
 
         def penalty() -> Tensor:
             apart = spectrum_norm(high) - spectrum_norm(low - high)

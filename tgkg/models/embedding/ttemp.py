@@ -69,7 +69,7 @@ class TTemp(EmbeddingModel):
         head = self.entity_rows(self.entities, subject)
         timed = torch.cat([self.relations.index_select(0, relation), self.times.index_select(0, step)], dim=1)
         factors = [timed, self.static_relations.index_select(0, relation)] if settings.static else [timed]
-        vector = head * sum(factors[1:], timed)
+        vector = head * sum(factors[1:], timed)  # [queries, dim]
 
         def penalty() -> Tensor:
             return settings.n3 * torch.stack([cubed(factor) for factor in (head, *factors)]).sum()

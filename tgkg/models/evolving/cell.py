@@ -8,13 +8,14 @@ from torch_geometric.utils import scatter
 from tgkg.models.evolving.settings import EvolvingSettings
 from tgkg.models.evolving.windows import SPARES, Snapshot
 from tgkg.nn import BitDropout, RelationCorrespondenceConv, SnapshotRGCNConv
+from tgkg.nn.gru import gru_gates
 from tgkg.nn.products import Linear
 
 SLOPE = 0.23  # the mean slope of the randomised leaky ReLU
 
 
 class GRUUpdate(torch.nn.Module):
-    """A GRU cell, then L2 normalisation. Unlike torch's cell, it keeps a float32 state under autocast."""
+    """A GRU cell, then L2 normalisation."""
 
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -23,10 +24,10 @@ class GRUUpdate(torch.nn.Module):
 
     def forward(self, x: Tensor, state: Tensor) -> Tensor:
         """The next state."""
-        x_reset, x_keep, x_new = self.from_input(x).to(state.dtype).chunk(3, 1)
-        reset, keep, new = self.from_state(state).to(state.dtype).chunk(3, 1)
-        candidate = torch.addcmul(x_new, (x_reset + reset).sigmoid_(), new).tanh_()
-        return functional.normalize(torch.lerp(candidate, state, (x_keep + keep).sigmoid_()))
+        candidate, keep = gru_gates(
+            self.from_input(x).to(state.dtype), self.from_state(state).to(state.dtype)
+        )
+        return functional.normalize(torch.lerp(candidate, state, keep))
 
 
 class GateUpdate(torch.nn.Module):
@@ -92,13 +93,14 @@ class Cell(torch.nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """The next entity and relation states. The extras are added to the inputs of the two updates."""
         edge_index, edge_type, relation_graph = snapshot
-        touched = scatter(entities.index_select(0, edge_index[0]), edge_type, 0, len(relations), "mean")
+        subjects = entities.index_select(0, edge_index[0])  # [edges, dim]
+        touched = scatter(subjects, edge_type, 0, len(relations), "mean")  # [relations, dim]
         x = self.relation_input(torch.cat([initial_relations, touched], 1)).to(relations.dtype)
         if self.rcu is not None:
             x = x + self.rcu(relations, relation_graph)
         relations = self.relation_update(x if relation_extra is None else x + relation_extra, relations)
 
-        x = entities
+        x = entities  # [entities, dim]
         for conv in self.convs:
             x = self.dropout(functional.leaky_relu_(conv(x, edge_index, edge_type, relations), SLOPE))
         return self.blend(self.entity_update, x, entity_extra, entities), relations

@@ -9,12 +9,14 @@ from torch.nn import functional
 from tgkg.models.evolving.settings import EvolvingSettings
 from tgkg.nn import ConvTransE, Time2Vec, TimeConvTransE
 
+_RULED_OUT = -1e30
+
 
 def _without_padding(logits: Tensor, count: int) -> Tensor:
     """Rules out the columns from ``count`` on. Cutting them off would undo their alignment."""
     if logits.size(1) == count:
         return logits
-    return logits.masked_fill(torch.arange(logits.size(1), device=logits.device) >= count, -1e30)
+    return logits.masked_fill(torch.arange(logits.size(1), device=logits.device) >= count, _RULED_OUT)
 
 
 class Heads(torch.nn.Module):
@@ -54,7 +56,7 @@ class Heads(torch.nn.Module):
         earlier: Tensor | None,
         mask: Tensor | None = None,
     ) -> list[Tensor]:
-        """Each entity decoder's logits. The history head's are 0 for all but the ``earlier`` answers."""
+        """Each decoder's logits. The history head's are 0 but for ``earlier`` answers."""
         if self.time2vec is None:
             query = [torch.stack([subject_x, relation_x], 1)]
         else:
@@ -100,13 +102,14 @@ class Heads(torch.nn.Module):
         If the entities are a sample, ``weights`` gives the number that each stands for.
         """
         subject, relation, object_ = triples.unbind()
-        entities = entities.tanh()
-        subject_x = entities.index_select(0, subject)
+        entities = entities.tanh()  # [entities, dim]
+        subject_x = entities.index_select(0, subject)  # [queries, dim]
         logits = self.logits(entities, subject_x, relations.index_select(0, relation), time, earlier, mask)
         logits = logits if weights is None else [part + weights.log() for part in logits]
-        loss = -self.mix([-functional.cross_entropy(part, object_, reduction="none") for part in logits])
+        log_chances = [-functional.cross_entropy(part, object_, reduction="none") for part in logits]
+        loss = -self.mix(log_chances)  # [queries]
         if self.relation_decoder is not None:
-            pair = torch.stack([subject_x, entities.index_select(0, object_)], 1)
+            pair = torch.stack([subject_x, entities.index_select(0, object_)], 1)  # [queries, 2, dim]
             guess = _without_padding(self.relation_decoder(pair, relations, mask), self.num_relations)
             relation_loss = functional.cross_entropy(guess, relation, reduction="none")
             loss = (1 - self.relation_weight) * loss + self.relation_weight * relation_loss

@@ -28,6 +28,8 @@ from tgkg.models.sampling import announce_sampling, draws_for, sample_entities, 
 from tgkg.nn import PeriodicCorrespondence
 from tgkg.torch_private import writes_to
 
+_ANGLE_WEIGHT = 0.5
+
 
 class PeriodicChoice(NamedTuple):
     """The snapshots whose states PCU chose, most similar first, and their similarities."""
@@ -36,12 +38,27 @@ class PeriodicChoice(NamedTuple):
     weights: list[float]
 
 
+class _Encoded(NamedTuple):
+    """What the heads need of one training batch."""
+
+    entities: list[Tensor]  # the initial states, then those after each snapshot
+    relations: list[Tensor]
+    triples: Tensor  # [3, queries], with rows of the states for entities
+    earlier: Tensor | None  # [queries, entities]: each query's earlier answers
+    mask: Tensor | None = None  # [queries]: false for padding
+    weights: Tensor | None = None  # [entities]: how many each stands for, in a sample
+
+
 def _memo(history: History) -> dict[str, Any]:
     return {}
 
 
 def _pad_rows(x: Tensor, rows: int) -> Tensor:
     return x if len(x) == rows else functional.pad(x, (0, 0, 0, rows - len(x)), value=x.size(1) ** -0.5)
+
+
+def _with_spares(x: Tensor) -> Tensor:
+    return _pad_rows(x, aligned(len(x) + SPARES))
 
 
 class EvolvingModel(Model):
@@ -107,9 +124,16 @@ class EvolvingModel(Model):
         announce_sampling(settings.negatives, history.num_entities)
         first, last = int(history.time[0]), int(history.time[-1])
         links = word_links(history.names if settings.name_words else [], settings.word_unit)
-        scale = first, history.unit, (last - first) / history.unit + 1
-        words = len(links[2].unique()), links.size(1)
-        model = cls(settings, history.num_entities, history.num_relations, *scale, *words)
+        model = cls(
+            settings,
+            history.num_entities,
+            history.num_relations,
+            origin=first,
+            unit=history.unit,
+            span=(last - first) / history.unit + 1,
+            num_words=len(links[2].unique()),
+            num_links=links.size(1),
+        )
         if links.numel():
             model.entities.links.copy_(links)
         return model
@@ -132,30 +156,35 @@ class EvolvingModel(Model):
         An idle entity's state changes no other's. So it is enough to evolve some ``chosen`` entities, in
         order, if they include those of the window. ``weights`` gives the number that each stands for.
         """
-        counts = self.num_entities if chosen is None else len(chosen), self.num_relations
+        num_entities = self.num_entities if chosen is None else len(chosen)
         if chosen is not None:
             window = [
                 snapshot._replace(edge_index=torch.searchsorted(chosen, snapshot.edge_index.contiguous()))
                 for snapshot in window
             ]
-        rows = [aligned(count + SPARES) if padded else count for count in counts]
-        initial_relations = _pad_rows(self.relations, rows[1])
-        trails = [_pad_rows(self.entities(chosen), rows[0])], [initial_relations.clone()]
+        entity_pcu, relation_pcu = self._periodic
+        initial_relations = _with_spares(self.relations) if padded else self.relations
+        entities = [_with_spares(self.entities(chosen)) if padded else self.entities(chosen)]
         # With the clone, and zeros where PCU adds nothing, one compiled graph serves every step.
-        extras = [
-            0 * trail[0] if padded and on else None for trail, on in zip(trails, self._periodic, strict=True)
-        ]
+        relations = [initial_relations.clone()]
+        entity_extra = 0 * entities[0] if padded and entity_pcu else None
+        relation_extra = 0 * relations[0] if padded and relation_pcu else None
         for step, snapshot in enumerate(window, 1):
-            for side, trail in enumerate(trails):
-                if step == len(window) and self._periodic[side]:
-                    similar = self.pcu(torch.stack(trail[1:])[:, : counts[side]], (weights, None)[side])
-                    extras[side] = _pad_rows(self.settings.alpha * similar, rows[side])
-            entities, relations = self.cell(
-                trails[0][-1], trails[1][-1], initial_relations, snapshot, *extras
+            if step == len(window) and entity_pcu:
+                entity_extra = self._periodic_extra(entities[1:], num_entities, weights)
+            if step == len(window) and relation_pcu:
+                relation_extra = self._periodic_extra(relations[1:], self.num_relations, None)
+            next_entities, next_relations = self.cell(
+                entities[-1], relations[-1], initial_relations, snapshot, entity_extra, relation_extra
             )
-            trails[0].append(entities)
-            trails[1].append(relations)
-        return trails
+            entities.append(next_entities)
+            relations.append(next_relations)
+        return entities, relations
+
+    def _periodic_extra(self, states: list[Tensor], count: int, weights: Tensor | None) -> Tensor:
+        """What PCU adds to the last step, from the first ``count`` rows of the ``states``."""
+        similar = self.pcu(torch.stack(states)[:, :count], weights)  # [count, dim]
+        return _pad_rows(self.settings.alpha * similar, len(states[0]))
 
     def pads(self, device: torch.device) -> bool:
         """Whether training pads everything to fixed shapes, so that its step can be captured."""
@@ -192,11 +221,8 @@ class EvolvingModel(Model):
 
     def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
         """The log-probabilities ``[queries, entities]`` of queries that share their time."""
-        earlier = (
-            history.index(EarlierAnswers).mask(subject, relation, time)
-            if self.settings.history_weight
-            else None
-        )
+        answers = self._earlier_answers(history)
+        earlier = None if answers is None else answers.mask(subject, relation, time)
         states = self.states(int(time[0]), history)
         return self.heads.score(*states, subject, relation, self._elapsed(time[0]), earlier)
 
@@ -209,34 +235,45 @@ class EvolvingModel(Model):
 
     def loss(self, batch: Batch, history: History) -> Tensor:
         """The cross-entropy of the objects, with that of the relations and the angle term if they are on."""
-        settings = self.settings
-        query = (batch.subject, batch.relation, batch.time)
-        answers = history.index(EarlierAnswers) if settings.history_weight else None
-        triples = torch.stack(batch[:3])
-        mask = None
-        chosen = None
-        weights = None
-        if self.pads(history.device):
-            windows = history.index(PaddedWindows, settings.window, settings.rcu)
-            entities, relations = self.evolve(windows.before(batch.time[:1].contiguous()), padded=True)
-            earlier = None if answers is None else answers.padded_mask(*query, len(entities[0]))
-            mask = batch.entry >= 0
-        else:
-            window = self._windows(history).before(int(batch.time[0]))
-            if draws := draws_for(settings.negatives, self.num_entities):
-                required = [batch.subject, batch.object, *(snapshot.edge_index[0] for snapshot in window)]
-                required += [] if answers is None else [answers.pairs(*query)[1]]
-                chosen, weights = sample_entities(torch.cat(required), self.num_entities, draws)
-                triples[::2] = torch.searchsorted(chosen, triples[::2].contiguous())
-            entities, relations = self.evolve(window, chosen=chosen, weights=weights)
-            earlier = None if answers is None else answers.mask(*query, chosen)
+        encode = self._encode_padded if self.pads(history.device) else self._encode
+        entities, relations, triples, earlier, mask, weights = encode(batch, history)
         time = self._elapsed(batch.time[0])
         loss = self.heads(entities[-1], relations[-1], triples, time, earlier, mask, weights)
-        for step, state in enumerate(entities[1:] if settings.angle else (), 1):
-            least = math.cos(math.radians(min(settings.angle * step, 180)))
-            turns = (least - (entities[0] * state).sum(1)[: self.num_entities]).relu()
-            loss = loss + 0.5 * (turns if weights is None else turns * weights).sum()
+        for step, state in enumerate(entities[1:] if self.settings.angle else (), 1):
+            least_cosine = math.cos(math.radians(min(self.settings.angle * step, 180)))
+            cosine = (entities[0] * state).sum(1)[: self.num_entities]  # [entities]
+            excess = (least_cosine - cosine).relu()
+            loss = loss + _ANGLE_WEIGHT * (excess if weights is None else excess * weights).sum()
         return loss
+
+    def _earlier_answers(self, history: History) -> EarlierAnswers | None:
+        return history.index(EarlierAnswers) if self.settings.history_weight else None
+
+    def _encode(self, batch: Batch, history: History) -> _Encoded:
+        """Evolves all entities; or those that the batch needs, and a sample of the others."""
+        query = batch.subject, batch.relation, batch.time
+        answers = self._earlier_answers(history)
+        triples = torch.stack([batch.subject, batch.relation, batch.object])
+        window = self._windows(history).before(int(batch.time[0]))
+        chosen = weights = None
+        if draws := draws_for(self.settings.negatives, self.num_entities):
+            required = [batch.subject, batch.object, *(snapshot.edge_index[0] for snapshot in window)]
+            required += [] if answers is None else [answers.pairs(*query)[1]]
+            chosen, weights = sample_entities(torch.cat(required), self.num_entities, draws)
+            triples[::2] = torch.searchsorted(chosen, triples[::2].contiguous())
+        entities, relations = self.evolve(window, chosen=chosen, weights=weights)
+        earlier = None if answers is None else answers.mask(*query, chosen)
+        return _Encoded(entities, relations, triples, earlier, weights=weights)
+
+    def _encode_padded(self, batch: Batch, history: History) -> _Encoded:
+        """Evolves all entities with fixed shapes, and never waits for the device."""
+        query = batch.subject, batch.relation, batch.time
+        answers = self._earlier_answers(history)
+        triples = torch.stack([batch.subject, batch.relation, batch.object])
+        windows = history.index(PaddedWindows, self.settings.window, self.settings.rcu)
+        entities, relations = self.evolve(windows.before(batch.time[:1].contiguous()), padded=True)
+        earlier = None if answers is None else answers.padded_mask(*query, len(entities[0]))
+        return _Encoded(entities, relations, triples, earlier, mask=batch.entry >= 0)
 
     def compile_parts(self, device: torch.device) -> None:
         """Compiles the cell and the heads, or without padding the part that reads no edges."""

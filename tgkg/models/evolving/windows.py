@@ -40,8 +40,9 @@ class Windows:
         self.num_relations = history.num_relations
         steps, counts = history.time.unique_consecutive(return_counts=True)
         self.steps: list[int] = steps.tolist()
+        # A slot is a snapshot's number, after ``length`` empty ones. These are each slot's first entry.
         self.bounds: list[int] = [0] * (length + 1) + counts.cumsum(0).tolist()
-        self.facts = torch.stack([history.subject, history.object, history.relation])
+        self.facts = torch.stack([history.subject, history.object, history.relation])  # [3, entries]
         self._graphs: dict[int, Tensor] = {}
 
     def position(self, time: int) -> int:
@@ -77,7 +78,7 @@ class _Ragged:
 
     def read(self, groups: Tensor) -> Tensor:
         """``[rows, groups, longest]``."""
-        position = self.bounds.index_select(0, groups)[:, None] + self.offsets
+        position = self.bounds.index_select(0, groups)[:, None] + self.offsets  # [groups, longest]
         beyond = position >= self.bounds.index_select(0, groups + 1)[:, None]
         return self.columns[:, torch.where(beyond, self.filler, position)].long()
 
@@ -104,7 +105,7 @@ class PaddedWindows:
     def before(self, time: Tensor) -> list[Snapshot]:
         """The window of ``time``, a tensor of one element."""
         slots = torch.searchsorted(self.steps, time) + self.slots
-        facts = self.facts.read(slots).transpose(0, 1).contiguous()
+        facts = self.facts.read(slots).transpose(0, 1).contiguous()  # [slots, 3, longest]
         graphs = (
             [None] * len(slots)
             if self.graphs is None
@@ -146,9 +147,8 @@ class EarlierAnswers:
     def padded_mask(self, subject: Tensor, relation: Tensor, time: Tensor, width: int) -> Tensor:
         """:meth:`mask` with ``width`` columns. That of the first spare entity means nothing."""
         query = subject * self.num_relations + relation
-        position = (torch.searchsorted(self.query, query)[:, None] + self.offsets).clamp_(
-            max=len(self.query) - 1
-        )
+        first = torch.searchsorted(self.query, query)  # [queries]
+        position = (first[:, None] + self.offsets).clamp_(max=len(self.query) - 1)  # [queries, longest]
         other = (self.query[position] != query[:, None]) | (self.first[position] >= time[:, None])
         mask = torch.zeros(len(subject), width, dtype=torch.bool, device=subject.device)
         return mask.scatter_(1, self.object[position].masked_fill_(other, self.num_entities), True)

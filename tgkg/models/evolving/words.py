@@ -10,6 +10,8 @@ from tgkg.data.index import matches
 from tgkg.data.vocabulary import words_of
 
 OUTSIDE, INSIDE, PLAIN = range(3)  # a word is before the last brackets, in them, or in a name with none
+_WORD_DEVIATION = 0.02
+_OWN_SCALE = 0.005
 
 
 def word_links(names: Sequence[str], unit: str) -> Tensor:
@@ -43,7 +45,7 @@ class InitialEntities(torch.nn.Module):
     def __init__(self, num_entities: int, dim: int, num_words: int, num_links: int) -> None:
         super().__init__()
         self.own = Parameter(torch.randn(num_entities, dim))
-        self.words = Parameter(torch.randn(num_words, dim) * 0.02) if num_words else None
+        self.words = Parameter(torch.randn(num_words, dim) * _WORD_DEVIATION) if num_words else None
         if num_words:
             self.places = Parameter(torch.ones(3, dim))
             self.register_buffer("links", torch.zeros(3, num_links, dtype=torch.long))
@@ -59,8 +61,8 @@ class InitialEntities(torch.nn.Module):
             place = place[link]
             word = word[link]
         count = own.new_zeros(len(own)).index_add_(0, entity, own.new_ones(len(entity)))
-        table = (self.words[:, None] * self.places).flatten(0, 1)
-        vectors = table.index_select(0, word * len(self.places) + place)
+        table = (self.words[:, None] * self.places).flatten(0, 1)  # [words * places, dim]
+        vectors = table.index_select(0, word * len(self.places) + place)  # [links, dim]
         means = vectors / count.index_select(0, entity)[:, None]
         # Scaled here, not at the start: Adam then moves the own vector slowly, and the words lead.
-        return functional.normalize((0.005 * own).index_add_(0, entity, means))
+        return functional.normalize((_OWN_SCALE * own).index_add_(0, entity, means))

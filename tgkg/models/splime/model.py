@@ -59,7 +59,7 @@ class SpliMeSettings(Settings):
 def _forward_facts(history: History) -> Facts:
     """The history's facts that do not end before they start, with their entries as ``row``."""
     end = history.time if history.end is None else history.end
-    entry = ((history.relation < history.num_relations // 2) & (history.time <= end)).nonzero().squeeze(1)
+    entry = ((history.relation < history.num_forward_relations) & (history.time <= end)).nonzero().squeeze(1)
     columns = history.subject, history.relation, history.object, history.time, end
     subject, relation, object_, start, stop = (column[entry].numpy(force=True) for column in columns)
     return Facts(subject, relation, object_, start, stop, row=entry.numpy(force=True))
@@ -136,7 +136,7 @@ class SpliMe(Model):
         shared = {field.name for field in fields(Method)} & {field.name for field in fields(settings)}
         options = {name: getattr(settings, name) for name in shared}
         method = Method(**options, seed=int(torch.randint(2**31, ())))
-        segments = method.segments_of(_forward_facts(history), history.num_relations // 2)
+        segments = method.segments_of(_forward_facts(history), history.num_forward_relations)
         bins = segments.bins
         model = cls(
             settings, history.num_entities, history.num_relations, len(bins), len(segments), segments.rule
@@ -160,11 +160,11 @@ class SpliMe(Model):
     def predicate(self, relation: Tensor, time: Tensor) -> Tensor:
         """The predicate of each relation at each step. An inverse shares it."""
         bin_ = torch.bucketize(time.contiguous(), self.bin_edges[1:-1], right=True)
-        key = relation % (self.num_relations // 2) * (len(self.bin_edges) - 1) + bin_
+        key = relation % self.num_forward_relations * (len(self.bin_edges) - 1) + bin_
         return torch.searchsorted(self.predicate_table[0], key, right=True) - 1
 
     def _predicate_vectors(self, relation: Tensor, time: Tensor) -> Tensor:
-        return self.static.predicates(self.predicate(relation, time), relation >= self.num_relations // 2)
+        return self.static.predicates(self.predicate(relation, time), relation >= self.num_forward_relations)
 
     def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
         query = self.static.query(self.static.entities(subject), self._predicate_vectors(relation, time))
@@ -174,7 +174,8 @@ class SpliMe(Model):
         """Batches of one size: the last is filled up from the first."""
         rows, counts = history.index(_training_rows, self)
         if self.settings.rows == "sampled":
-            chosen = counts.cumsum(0) - counts + torch.randint(2**62, counts.shape) % counts
+            first_row = counts.cumsum(0) - counts  # [facts]
+            chosen = first_row + torch.randint(2**62, counts.shape) % counts
         else:
             chosen = torch.arange(len(rows.time))
         steps = math.ceil(len(chosen) / self.settings.batch_size)
@@ -196,8 +197,8 @@ class SpliMe(Model):
         subject, answer, candidates = static.entities(torch.cat(ids)).split([len(part) for part in ids])
         predicate = self._predicate_vectors(batch.relation, batch.time)
         query = static.query(subject, predicate)
-        right = self.scale * static.paired(query, answer)
-        wrong = self.scale * static(query, candidates).float()
+        right = self.scale * static.paired(query, answer)  # [queries]
+        wrong = self.scale * static(query, candidates).float()  # [queries, rivals]
         wrong = wrong.masked_fill(rivals == batch.object.unsqueeze(1), torch.finfo(wrong.dtype).min)
         loss = torch.nn.functional.softplus(wrong.logsumexp(dim=1) - right).mean()
         if static.is_product:
@@ -208,8 +209,8 @@ class SpliMe(Model):
     def embeddings(self, history: History) -> dict[str, Tensor]:
         """The entities' vectors, and for each relation the mean of its predicates' vectors."""
         relation = self.predicate_table[1]
-        relation = torch.cat([relation, relation + self.num_relations // 2])
+        relation = torch.cat([relation, relation + self.num_forward_relations])
         predicate = torch.arange(len(relation) // 2, device=relation.device).repeat(2)
-        vectors = self.static.predicates(predicate, relation >= self.num_relations // 2)
+        vectors = self.static.predicates(predicate, relation >= self.num_forward_relations)
         means = scatter(vectors, relation, dim=0, dim_size=self.num_relations, reduce="mean")
         return {"entities": self.static.entities().detach(), "relations": means.detach()}

@@ -1,0 +1,29 @@
+"""What ``run.json`` holds."""
+
+from typing import Any, NotRequired, TypedDict
+
+from tgkg.training.assessment import Conclusion
+from tgkg.training.trainer import Epoch
+
+
+class Training(TypedDict):
+    """How a model was trained. Older runs lack the keys that are not required."""
+
+    log: list[Epoch]
+    best_epoch: int
+    device: NotRequired[str]
+    precision: NotRequired[str]
+    compiled: NotRequired[bool]
+    captured: NotRequired[bool]
+
+
+class Record(Training, Conclusion):
+    """A run's :class:`Training` and results. The last four keys come with saving it."""
+
+    job: dict[str, Any]  # see jobs.py
+    refit: bool
+    refit_log: NotRequired[list[Epoch]]
+    model: NotRequired[dict[str, Any]]  # its blueprint
+    versions: NotRequired[dict[str, str]]
+    files: NotRequired[dict[str, str]]
+    format_version: NotRequired[int]
