@@ -121,6 +121,11 @@ def test_any_names_survive_a_csv_file(tmp_path_factory, names):
     assert read_table(path).entities.names == sorted(names)
 
 
+@pytest.mark.parametrize("row", [("São Paulo", "ships to", "Acme™", 1), ("№5", "r", "№5", 1)])
+def test_short_utf_8_is_not_taken_for_windows_1252(read, row):
+    assert named(read(as_text([row]))) == [row]
+
+
 def test_bare_quotes_in_tabs_swallow_nothing(read):
     rows = [('"Weird', "r", "b", 1), ("a", "r", "b", 2), ('Al"', "r", '"Q"', 3)]
     assert named(read("".join("\t".join(map(str, row)) + "\n" for row in rows))) == rows

@@ -17,6 +17,10 @@ DAY = 86_400
 _MONDAY = 4 * DAY
 _SECONDS = {"week": 7 * DAY, "day": DAY, "h": 3600, "min": 60, "s": 1}
 _MONTHS = {"year": 12, "month": 1}
+# A stray is further from the median than so many median distances, and than so many days or integers.
+_STRAY_SPREADS = 50
+_STRAY_DAYS = 5 * 365
+_STRAY_INTEGERS = 500
 _SPELLINGS = {"w": "week", "d": "day", "hour": "h", "minute": "min", "second": "s", "sec": "s", "y": "year"}
 
 
@@ -33,12 +37,13 @@ def strays(moments: np.ndarray, dated: bool) -> np.ndarray:
     known = moments != UNKNOWN
     points = moments // DAY if dated else moments
     distinct = np.unique(points[known]).astype(float)
-    if len(distinct) >= 3:
-        centre = np.median(distinct)
-        reach = max(50 * np.median(np.abs(distinct - centre)), 5 * 365 if dated else 500)
-        if np.count_nonzero(np.abs(distinct - centre) > reach) <= max(3, len(distinct) // 100):
-            return known & (np.abs(points - centre) > reach)
-    return np.zeros_like(known)
+    if len(distinct) < 3:
+        return np.zeros_like(known)
+    centre = np.median(distinct)
+    distances = np.abs(distinct - centre)
+    reach = max(_STRAY_SPREADS * np.median(distances), _STRAY_DAYS if dated else _STRAY_INTEGERS)
+    are_few = np.count_nonzero(distances > reach) <= max(3, len(distinct) // 100)
+    return known & (np.abs(points - centre) > reach) & are_few
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,15 @@ import torch
 from torch import Tensor
 
 _WIDEST_TABLE = 16  # entries for each value, up to which marking them in a table beats sorting them
+_LEVELS_PER_UNIT = 4096  # of a priority
+_LEVELS = 2**20
 
 
 def distinct(values: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct integers in order, and the place of each given one among them."""
-    countable = values.is_cpu and values.dtype == torch.long and len(values)
-    low, high = map(int, values.aminmax()) if countable else (0, 2**63)
+    if not (values.is_cpu and values.dtype == torch.long and len(values)):
+        return values.unique(return_inverse=True)
+    low, high = map(int, values.aminmax())
     if high - low >= _WIDEST_TABLE * len(values):
         return values.unique(return_inverse=True)
     offset = values - low
@@ -25,8 +28,8 @@ def inverted(order: Tensor) -> Tensor:
 
 def spans(start: Tensor, stop: Tensor) -> tuple[Tensor, Tensor]:
     """Lists the ranges ``[start, stop)``: for each element, its range's number and the element."""
-    counts = stop - start
-    owner = torch.repeat_interleave(counts)
+    counts = stop - start  # [ranges]
+    owner = torch.repeat_interleave(counts)  # [elements]
     shift = (stop - counts.cumsum(0)).index_select(0, owner)
     return owner, shift.add_(torch.arange(len(owner), device=start.device))
 
@@ -64,10 +67,11 @@ def rank_within(group: Tensor, priority: Tensor) -> Tensor:
 
     Priorities, from 0 to 256, are rounded, so that rounding errors do not reorder equal ones.
     """
-    levels = (priority * 4096).round_().clamp_(max=2**20 - 1).long()
-    order = (group * 2**20 - levels).argsort(stable=True)
+    levels = (priority * _LEVELS_PER_UNIT).round_().clamp_(max=_LEVELS - 1).long()
+    order = (group * _LEVELS - levels).argsort(stable=True)
     counts = torch.bincount(group)
-    return inverted(order).sub_((counts.cumsum(0) - counts).index_select(0, group))
+    first = counts.cumsum(0) - counts  # [groups]
+    return inverted(order).sub_(first.index_select(0, group))
 
 
 def add_rows(values: Tensor, index: Tensor, size: int) -> Tensor:

@@ -37,7 +37,7 @@ def unroll(facts: Facts, present: int) -> Facts:
         "facts after unrolling intervals into steps",
         "Use a longer --step, or --task complete.",
     )
-    source = np.repeat(np.arange(len(facts)), counts)
+    source = np.repeat(np.arange(len(facts)), counts)  # [points]: the interval of each
     time = np.arange(len(source)) + (first - counts.cumsum() + counts)[source]
     points = replace(facts[source], time=time, end=None)
     return points[first_of_each([time, *points.triple], ties=[source])]

@@ -3,6 +3,7 @@
 import logging
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,14 @@ import numpy as np
 
 from tgkg.data import splits
 from tgkg.data.dataset import TemporalDataset
-from tgkg.data.facts import SPLITS, TEST, TRAIN, VALID, Facts
+from tgkg.data.facts import SPLITS, TEST, TRAIN, VALID
 from tgkg.datasets.ids import folder_ids
 from tgkg.errors import InputError
 from tgkg.io.files import FileOptions
 from tgkg.io.header import find_body
 from tgkg.io.layout import ROLES, Choices, Layout, find_layout
-from tgkg.io.moments import read_timing
 from tgkg.io.presets import Preset, preset_named
-from tgkg.io.reader import with_as_of
+from tgkg.io.reader import dataset_of, with_as_of
 from tgkg.io.rows import Rows, read_columns
 from tgkg.io.table import Column, Table
 
@@ -74,16 +74,10 @@ def _with_valid(data: TemporalDataset, split: np.ndarray) -> np.ndarray:
     return split
 
 
-def read_folder(folder: Path, task: str | None, as_of: Any = None, **options: Any) -> TemporalDataset:
-    """Reads a folder's splits as they are, repeated rows included, with the table reader's ``options``."""
-    files = split_files(folder)
-    for name, paths in files.items():
-        if len(paths) > 1:
-            raise InputError(f"{folder} has both {paths[0].name} and {paths[1].name}. Keep one {name} file.")
-    if not files["test"]:
-        raise InputError(
-            f"{folder} has no test file. Add one, or give {files['train'][0]} as a table to have it split."
-        )
+def _read_rows(
+    folder: Path, files: dict[str, list[Path]], options: dict[str, Any]
+) -> tuple[Rows, np.ndarray]:
+    """The rows of all ``files``, and the split of each."""
     opening = FileOptions(options.get("encoding"), options.get("separator"), options.get("sheet"))
     tables = [(part, table) for part, name in enumerate(SPLITS) for table in opening.tables(files[name])]
     choices: Choices = {
@@ -97,32 +91,34 @@ def read_folder(folder: Path, task: str | None, as_of: Any = None, **options: An
         if marked and table.head:
             _add_marked(rows, table)
         elif layout := find_layout(table, choices, preset, options.get("header")):
-            rows.add(
-                layout,
-                read_columns(layout, exact=layout.body.names is None),
-                keep_timeless="end" in layout.places,
-            )
-            if layout.body.names is None:  # a small valid or test file must not be judged anew
-                choices = {
-                    role: place for role, place in layout.places.items() if isinstance(place, int)
-                } | choices
+            headless = layout.body.names is None
+            rows.add(layout, read_columns(layout, exact=headless), keep_timeless="end" in layout.places)
+            if headless:  # a small valid or test file must not be judged anew
+                positions = {role: place for role, place in layout.places.items() if isinstance(place, int)}
+                choices = positions | choices
         else:
             continue
         parts.append(part)
     rows.require_facts(str(folder))
+    return rows, np.repeat(np.array(parts, np.int8), rows.sizes)
 
-    timing = read_timing(rows, options.get("date_format"), options.get("step"))
-    entities, (subjects, objects) = folder_ids(folder, rows, "entity", "subject", "object")
-    relations, (relation_ids,) = folder_ids(folder, rows, "relation", "relation")
-    split = np.repeat(np.array(parts, np.int8), rows.sizes)
-    facts = Facts(subjects, relation_ids, objects, split=split, **timing.columns)
+
+def read_folder(folder: Path, task: str | None, as_of: Any = None, **options: Any) -> TemporalDataset:
+    """Reads a folder's splits as they are, repeated rows included, with the table reader's ``options``."""
+    files = split_files(folder)
+    for name, paths in files.items():
+        if len(paths) > 1:
+            raise InputError(f"{folder} has both {paths[0].name} and {paths[1].name}. Keep one {name} file.")
+    if not files["test"]:
+        raise InputError(
+            f"{folder} has no test file. Add one, or give {files['train'][0]} as a table to have it split."
+        )
+    rows, split = _read_rows(folder, files, options)
+    data = dataset_of(rows, options, partial(folder_ids, folder), lambda timing: split)
     if task is None:
-        in_order = facts.end is None and splits.follow_in_time(timing.calendar.steps(facts.time), split)
+        in_order = data.facts.end is None and splits.follow_in_time(data.stepped.time, split)
         task = "forecast" if in_order else "complete"
-    reader = options | ({"date_format": timing.date_format} if timing.date_format else {})
-    data = TemporalDataset(
-        facts, entities, relations, timing.calendar, task, dropped=dict(rows.dropped), reader=reader
-    )
+    data = data.for_task(task)
     if not files["valid"]:
-        data = replace(data, facts=replace(facts, split=_with_valid(data, split)))
+        data = replace(data, facts=replace(data.facts, split=_with_valid(data, split)))
     return with_as_of(data, as_of)

@@ -32,12 +32,13 @@ def _listed_names(path: Path) -> dict[int, str]:
     lines = [(number, line) for number, line in enumerate(_lines(path), 1) if line.strip()]
     rows = [(number, line.split("\t") if "\t" in line else line.rsplit(None, 1)) for number, line in lines]
     rows = rows[1:] if rows and len(rows[0][1]) == 1 else rows
-    id_first = all(_is_id(cells[0]) for _, cells in rows) and not all(
-        _is_id(cells[-1].strip()) for _, cells in rows
-    )
+    ids_come_first = all(_is_id(cells[0]) for _, cells in rows)
+    ids_come_last = all(_is_id(cells[-1].strip()) for _, cells in rows)
     names: dict[int, str] = {}
     for number, cells in rows:
-        name, id_ = [*cells, ""][1::-1] if id_first else [*cells, ""][:2]
+        name, id_ = [*cells, ""][:2]
+        if ids_come_first and not ids_come_last:
+            name, id_ = id_, name
         if not _is_id(id_.strip()) or int(id_) in names:
             raise InputError(
                 f"{path}, line {number}: expected a name, a tab and an id that no other line has."
@@ -51,14 +52,15 @@ def _stated_count(folder: Path, kind: str) -> int:
     return int(counts[kind == "relation"]) if len(counts) == 2 and all(map(_is_id, counts)) else 0
 
 
-def folder_ids(folder: Path, rows: Rows, kind: str, *roles: str) -> tuple[Vocabulary, list[np.ndarray]]:
-    """The vocabulary of ``kind``, and the ids in each of ``roles``, numbered as the folder numbers them."""
+def folder_ids(folder: Path, rows: Rows, *roles: str) -> tuple[Vocabulary, list[np.ndarray]]:
+    """The vocabulary that ``roles`` share, and the ids in each, numbered as the folder numbers them."""
+    kind = "relation" if "relation" in roles else "entity"
     found, columns = named_columns(rows, *roles)
     path = folder / f"{kind}2id.txt"
     listed = _listed_names(path)
     stated = _stated_count(folder, kind)
     id_of = {name: id_ for id_, name in listed.items()}
-    coded = all(map(_is_id, found.keys))
+    coded = all(map(_is_id, found.keys))  # whether the facts hold ids, and not names
     if coded and listed and not all(int(key) in listed for key in found.keys):
         coded = not all(key in id_of for key in found.keys)  # names may be numbers too
     if coded:
@@ -75,6 +77,5 @@ def folder_ids(folder: Path, rows: Rows, kind: str, *roles: str) -> tuple[Vocabu
     limit = limits.MAX_ENTITIES if kind == "entity" else limits.MAX_RELATIONS
     limits.require_within(count, limit, f"{kind} ids in {folder}", "Number them from 0.")
     vocabulary = labelled([str(id_) for id_ in range(count)], [listed.get(id_, "") for id_ in range(count)])
-    return vocabulary if coded else Vocabulary(vocabulary.names), [
-        np.array(ids)[column] for column in columns
-    ]
+    renumbered = [np.array(ids)[column] for column in columns]
+    return vocabulary if coded else Vocabulary(vocabulary.names), renumbered

@@ -7,16 +7,18 @@ from torch import Tensor
 
 from tgkg.devices import profile
 from tgkg.evaluation.counting import candidate_blocks
+from tgkg.limits import LEAST_EXPONENT
 
 _FLOOR = -1e4  # stands in for a score of minus infinity
 _PRIOR = 1e-3  # a weak pull towards the start, which keeps weights finite when every answer is ranked first
+_LEAST_WEIGHT = 1e-3  # of a lone model, whose temperature must be finite
 
 
 def top_probability(scores: Tensor, temperature: float) -> Tensor:
     """The largest entry of each row of ``softmax(scores / temperature)``."""
     top = scores.amax(1, keepdim=True)
     blocks = candidate_blocks(scores)
-    sums = [(block - top).div_(temperature).clamp_(min=-60).exp_().sum(1) for block in blocks]
+    sums = [(block - top).div_(temperature).clamp_(min=LEAST_EXPONENT).exp_().sum(1) for block in blocks]
     return 1 / torch.stack(sums).sum(0)
 
 
@@ -28,8 +30,11 @@ def fit_weights(scores: Sequence[Tensor], answers: Tensor) -> list[float]:
     from scipy.optimize import minimize
 
     rows = max(min(profile(answers.device).calibrated_cells // scores[0].size(1), len(answers)), 1)
-    stacked = torch.stack([(part - part.amax(1, keepdim=True)).clamp_(min=_FLOOR) for part in scores])
-    target = stacked[:, torch.arange(len(answers), device=answers.device), answers].sum(1).double()
+    centred = ((part - part.amax(1, keepdim=True)).clamp_(min=_FLOOR) for part in scores)
+    stacked = torch.stack(list(centred))  # [models, queries, candidates]
+    target = (
+        stacked[:, torch.arange(len(answers), device=answers.device), answers].sum(1).double()
+    )  # [models]
     start = 1 / len(scores)
 
     def objective(values: Sequence[float]) -> tuple[float, list[float]]:
@@ -37,9 +42,9 @@ def fit_weights(scores: Sequence[Tensor], answers: Tensor) -> list[float]:
         loss = -(weights * target).sum()
         gradient = -target
         for block in stacked.split(rows, dim=1):
-            logits = torch.tensordot(weights, block, dims=1)
+            logits = torch.tensordot(weights, block, dims=1)  # [queries, candidates]
             top = logits.amax(1, keepdim=True)
-            odds = logits.sub_(top).clamp_(min=-60).exp_()
+            odds = logits.sub_(top).clamp_(min=LEAST_EXPONENT).exp_()
             total = odds.sum(1, keepdim=True)
             loss = loss + (total.log() + top).double().sum()
             gradient = gradient + (block * odds.div_(total)).sum(2).double().sum(1)
@@ -47,5 +52,5 @@ def fit_weights(scores: Sequence[Tensor], answers: Tensor) -> list[float]:
         loss = loss / len(answers) + _PRIOR * pull.square().sum() / 2
         return float(loss), (gradient / len(answers) + _PRIOR * pull).tolist()
 
-    bounds = [(1e-3 if len(scores) == 1 else 0, None)] * len(scores)
+    bounds = [(_LEAST_WEIGHT if len(scores) == 1 else 0, None)] * len(scores)
     return minimize(objective, [start] * len(scores), jac=True, bounds=bounds, tol=1e-5).x.tolist()

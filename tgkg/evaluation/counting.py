@@ -6,11 +6,13 @@ from torch import Tensor
 from tgkg.devices import profile
 from tgkg.errors import InputError
 
+_NARROWEST_BLOCK = 256
+
 
 def candidate_blocks(scores: Tensor) -> tuple[Tensor, ...]:
     """``scores`` in blocks of candidates, so that temporaries stay in a CPU's cache."""
     cells = profile(scores.device).compared_cells
-    return scores.split(max(cells // max(len(scores), 1), 256), dim=1)
+    return scores.split(max(cells // max(len(scores), 1), _NARROWEST_BLOCK), dim=1)
 
 
 def require_numbers(scores: Tensor) -> None:
@@ -30,12 +32,13 @@ def ranks(scores: Tensor, answers: Tensor, removed: Tensor | None = None) -> tup
     """
     scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
     require_numbers(scores)
-    target = scores.gather(1, answers.unsqueeze(1))
+    target = scores.gather(1, answers.unsqueeze(1))  # [queries, 1]
     # Each sign is +1 for a candidate above the answer, 0 for a tie and -1 for one below.
     signs = torch.stack([(block - target).sign_().sum(1) for block in candidate_blocks(scores)]).sum(0)
     raw = (signs.double() + scores.size(1) + 1) / 2
     if removed is None:
         return raw, raw
     query, candidate = removed
-    ahead = ((scores[query, candidate] - target[query, 0]).sign() + 1) * (candidate != answers[query])
-    return raw.index_add(0, query, ahead.double(), alpha=-0.5), raw
+    removed_signs = (scores[query, candidate] - target[query, 0]).sign()  # [pairs]
+    half_places = (removed_signs + 1) * (candidate != answers[query])  # what each cost the answer
+    return raw.index_add(0, query, half_places.double(), alpha=-0.5), raw

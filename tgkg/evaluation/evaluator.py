@@ -18,7 +18,11 @@ from tgkg.evaluation.protocol import Protocol
 from tgkg.evaluation.queries import AnswerFilter, all_queries, at_random_steps
 from tgkg.evaluation.ranking import Ranking
 
+# Each chunk reads every entity's vector, so few queries would make the time grow as entities squared.
+# To keep this many, a chunk may hold some times the usual number of scores.
 _FEWEST_QUERIES = 128
+_MOST_OVERDRAFT = 8
+_MOST_QUERIES = 4096
 
 Score = Callable[[Tensor, Tensor, Tensor], Any]
 """Takes subjects, relations and steps, and returns ``[queries, entities]`` scores as a tensor or array."""
@@ -27,8 +31,8 @@ Score = Callable[[Tensor, Tensor, Tensor], Any]
 def chunks(time: np.ndarray, num_entities: int, task: str, device: torch.device) -> Iterator[slice]:
     """Cuts queries, sorted by ``time``, so that their scores fit in memory and a forecast's share a time."""
     cells = profile(device).held_cells
-    # Each chunk reads every entity's vector, so few queries would make the time grow as entities squared.
-    size = min(max(cells // num_entities, min(_FEWEST_QUERIES, 8 * cells // num_entities), 1), 4096)
+    fewest = min(_FEWEST_QUERIES, _MOST_OVERDRAFT * cells // num_entities)
+    size = min(max(cells // num_entities, fewest, 1), _MOST_QUERIES)
     starts = np.unique(time, return_index=True)[1].tolist() if task == "forecast" else [0]
     for first, stop in zip(starts, [*starts[1:], len(time)], strict=False):
         for start in range(first, stop, size):
@@ -69,19 +73,13 @@ class Evaluator:
             asked = asked[np.arange(most_queries) * len(asked) // most_queries]
         self.queries = timed[asked]
         self._filter = AnswerFilter(known, asked, protocol, self.device)
-        columns = [*self.queries.triple, *self.queries.bounds]
-        self._subject, self._relation, self.answers, *self._times = torch.tensor(
-            np.stack(columns), device=device
-        )
+        columns = torch.tensor(np.stack([*self.queries.triple, *self.queries.bounds]), device=device)
+        self._subject, self._relation, self.answers, *self._times = columns  # an interval has two times
         self._chunks = list(chunks(self.queries.time, data.num_entities, data.task, self.device))
 
     def _scores(self, score: Score, chunk: slice) -> Tensor:
-        parts = [
-            torch.as_tensor(
-                score(self._subject[chunk], self._relation[chunk], time[chunk]), device=self.device
-            )
-            for time in self._times
-        ]
+        asked = self._subject[chunk], self._relation[chunk]
+        parts = [torch.as_tensor(score(*asked, time[chunk]), device=self.device) for time in self._times]
         expected = (chunk.stop - chunk.start, self.data.num_entities)
         if parts[0].shape != expected:
             raise InputError(f"Scores must be [queries, entities] = {expected}, not {tuple(parts[0].shape)}.")
@@ -102,6 +100,7 @@ class Evaluator:
             temperature: If given, the result can report calibration.
         """
         process, processes = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+        # The filtered rank, the raw rank and the top probability of each query.
         result = torch.zeros(3, len(self.queries), dtype=torch.float64, device=self.device)
         for chunk in self._chunks[process::processes]:
             scores = self._scores(score, chunk)

@@ -56,12 +56,14 @@ class AnswerFilter:
 
     def __init__(self, known: Facts, asked: np.ndarray, protocol: Protocol, device: torch.device) -> None:
         assert known.period is not None and known.split is not None
+        # A sampled step is filtered by the intervals that cover it, and any other query by equal times.
         by_cover = protocol.filter == "time" and protocol.intervals == "sampled"
         timed = [known.period] if protocol.filter == "time" and not by_cover else []
-        key = row_keys([known.subject, known.relation, *timed])
+        key = row_keys([known.subject, known.relation, *timed])  # [known]: equal for competing answers
         counted = np.isin(key, key[asked]) & (protocol.filter_test | (known.split != TEST))
         rows = np.flatnonzero(counted & (protocol.filter != "raw"))
         rows = rows[first_of_each([key[rows], known.object[rows], *([rows] if by_cover else [])])]
+        # Each asked query's range of self.answers.
         self.start, self.stop = (
             torch.from_numpy(np.searchsorted(key[rows], key[asked], side)).to(device)
             for side in ("left", "right")

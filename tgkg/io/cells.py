@@ -10,6 +10,7 @@ from tgkg.io.delimited import DelimitedTable
 from tgkg.io.files import FileOptions, Source, reading
 from tgkg.io.header import find_body
 from tgkg.io.layout import ROLES
+from tgkg.io.table import Table
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
@@ -24,31 +25,29 @@ def read_cells(source: Source) -> pd.DataFrame:
     frames = []
     for table in FileOptions().tables(source):
         with reading(table.name):
-            if isinstance(table, DelimitedTable):
-                table.require_closed_quotes()
-            body = find_body(table, (*ROLES, "end"), header=True, least_names=1)
-            if body.names is None:
-                raise InputError(f"{table.name} is empty. It needs a header and a row for each query.")
-            names = [name.strip().lower() for name in body.names]
-            while names and not names[-1]:
-                names.pop()
-            if repeated := [name for name in names if name and names.count(name) > 1]:
-                raise InputError(f"{table.name} has two columns called {repeated[0]!r}. Remove one.")
-            width = len(names)
-            records = []
-            for number, cells in table.rows() if body.sample else ():
-                cells = [cell.strip() for cell in cells] + [""] * width
-                if number >= body.sample[0].number and any(cells):
-                    records.append(
-                        [
-                            *cells[: width - 1],
-                            ",".join(cells[width - 1 :]).rstrip(",")
-                            if any(cells[width:])
-                            else cells[width - 1],
-                        ]
-                    )
-        frames.append(pd.DataFrame(records, columns=names, dtype=object).drop(columns="", errors="ignore"))
+            frames.append(_frame_of(table))
     return pd.concat(frames, ignore_index=True).fillna("")
+
+
+def _frame_of(table: Table) -> pd.DataFrame:
+    if isinstance(table, DelimitedTable):
+        table.require_closed_quotes()
+    body = find_body(table, (*ROLES, "end"), header=True, least_names=1)
+    if body.names is None:
+        raise InputError(f"{table.name} is empty. It needs a header and a row for each query.")
+    names = [name.strip().lower() for name in body.names]
+    while names and not names[-1]:
+        names.pop()
+    if repeated := [name for name in names if name and names.count(name) > 1]:
+        raise InputError(f"{table.name} has two columns called {repeated[0]!r}. Remove one.")
+    width = len(names)
+    records = []
+    for number, cells in table.rows() if body.sample else ():
+        cells = [cell.strip() for cell in cells] + [""] * width
+        if number >= body.sample[0].number and any(cells):
+            last = ",".join(cells[width - 1 :]).rstrip(",") if any(cells[width:]) else cells[width - 1]
+            records.append([*cells[: width - 1], last])
+    return pd.DataFrame(records, columns=names, dtype=object).drop(columns="", errors="ignore")
 
 
 def _inert(cell: Any) -> Any:

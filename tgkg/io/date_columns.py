@@ -15,6 +15,7 @@ from tgkg.io.table import Column, to_mask
 
 # For times that are counts: the seconds in one, and the moment of 0.
 _COUNTS = {"unix": (1.0, 0), "unix-ms": (0.001, 0), "unix-day": (1.0, 0), "excel": (DAY, -25_569 * DAY)}
+_ORDER_OF_LETTERS = {"dmy": "day-first", "mdy": "month-first", "ymd": "year-first"}
 _NAMED_FORMATS = (*ORDERS, "integer", *_COUNTS)
 _LETTER_CODES = {
     "yyyy": "%Y",
@@ -74,7 +75,7 @@ def checked_format(date_format: str | None) -> str | None:
     if date_format is None or ("%" in date_format and date_format != "%s"):
         return date_format
     lower = date_format.lower()
-    short = {"dmy": "day-first", "mdy": "month-first", "ymd": "year-first", "iso": "year-first", "%s": "unix"}
+    short = _ORDER_OF_LETTERS | {"iso": "year-first", "%s": "unix"}
     for name in _NAMED_FORMATS:
         if re.sub("[-_ ]", "", short.get(lower, lower)) == name.replace("-", ""):
             return name
@@ -89,6 +90,7 @@ def checked_format(date_format: str | None) -> str | None:
 def _split_off_clocks(values: pa.Array) -> tuple[Column, Column]:
     """The dates and the times of day. Each has few distinct values, even where their pairs have millions."""
     cuts = pc.find_substring_regex(values, CLOCK_START).to_numpy()
+    # Arrow keeps texts as one run of characters with offsets. An added offset cuts each in two.
     _, offset_buffer, characters = values.buffers()
     bounds = np.frombuffer(offset_buffer, np.int64, len(values) + 1, 8 * values.offset)
     offsets = bounds.repeat(2)[:-1]
@@ -162,7 +164,7 @@ def formatted_dates(values: pa.Array, date_format: str) -> Times:
         moments[fit] = (counted / DAY).round() * DAY if date_format == "unix-day" else counted
     else:
         codes = "".join(re.findall("%-?([dmbByY])", date_format)).lower().replace("b", "m")
-        order = {"dmy": "day-first", "mdy": "month-first", "ymd": "year-first"}.get(codes)
+        order = _ORDER_OF_LETTERS.get(codes)
         fit = matching(values, r"\d") & (order is None or "%z" not in date_format.lower())
         try:
             parsed = pd.to_datetime(

@@ -17,6 +17,7 @@ _MONTHS = {
     for spelling in (name, name[:3], name[:4])
 }
 _CYCLE_DAYS = 146_097  # the calendar repeats every 400 years
+_FIRST_SHORT_YEAR = 69  # two digits stand for 1969 to 2068
 _EPOCH = date(1970, 1, 1).toordinal()
 _FILLER = re.compile(
     r"\b(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b\.?|(?<=\d)(st|nd|rd|th)\b|\bof\b|^'"
@@ -91,25 +92,35 @@ def readings(text: str) -> dict[str, int]:
         return {}
     if re.fullmatch(r"[+-]?\d+[.,]\d{1,3}", text):
         return {}  # a decimal number
-    full_year = bool(era or sign)
+    full_year = bool(era or sign)  # then 44 is the year 44
     moments = {}
     for order, (year_text, *rest) in _orders_of(fields, full_year).items():
-        if not year_text.isdigit() or len(year_text) > (10 if full_year else 4):
+        year = _year_of(year_text, full_year)
+        if year is None or not all(
+            field in _MONTHS or (field.isdigit() and len(field) < 3) for field in rest
+        ):
             continue
-        if not all(field in _MONTHS or (field.isdigit() and len(field) < 3) for field in rest):
-            continue
-        year = int(year_text)
-        numbers = [_MONTHS.get(field) or int(field) for field in rest]
-        if len(year_text) < 3 and not full_year:
-            if len(year_text) < 2:
-                continue
-            year += 2000 if year < 69 else 1900
-        while numbers and not numbers[-1] and not order:  # Wikidata writes 1991-00-00 for a year
-            numbers.pop()
-        moment = moment_of(-year if sign == "-" else 1 - year if era and era[1] else year, *numbers)
-        if moment is not None:
+        if sign == "-":
+            year = -year
+        elif era and era[1]:  # BC
+            year = 1 - year
+        month_and_day = [_MONTHS.get(field) or int(field) for field in rest]
+        while month_and_day and not month_and_day[-1] and not order:  # Wikidata writes 1991-00-00 for a year
+            month_and_day.pop()
+        if (moment := moment_of(year, *month_and_day)) is not None:
             moments[order] = moment
     return moments
+
+
+def _year_of(text: str, full_year: bool) -> int | None:
+    """The year that a field stands for, if it can be one."""
+    if not text.isdigit() or len(text) > (10 if full_year else 4):
+        return None
+    if full_year or len(text) > 2:
+        return int(text)
+    if len(text) < 2:
+        return None
+    return int(text) + (1900 if int(text) >= _FIRST_SHORT_YEAR else 2000)
 
 
 def clock_of(text: str) -> tuple[int, int] | None:

@@ -188,14 +188,16 @@ class DelimitedTable(Table):
             columns = list(pool.map(Column.of, table.columns))
         del table
         pa.default_memory_pool().release_unused()
-        odd_cells: list[list[str]] = [[] for _ in positions]
         misfit = any("".join(column.values.to_pylist()).strip() for column in columns[len(positions) :])
+        odd_cells: list[list[str]] = [[] for _ in positions]  # those of the uneven rows, by column
         for line in uneven:
             cells: list[str] = next(_records(io.StringIO(line, newline=""), self.separator, self.quoted), [])
-            if not _is_blank_or_comment(cells):
-                misfit = misfit or len(cells) < needed or bool("".join(cells[width:]).strip())
-                for collected, position in zip(odd_cells, positions, strict=True):
-                    collected.append(cells[position] if position < len(cells) else "")
+            if _is_blank_or_comment(cells):
+                continue
+            too_long = bool("".join(cells[width:]).strip())
+            misfit = misfit or len(cells) < needed or too_long
+            for collected, position in zip(odd_cells, positions, strict=True):
+                collected.append(cells[position] if position < len(cells) else "")
         if misfit:
             self._require_widths(start, needed, width)
         columns = [

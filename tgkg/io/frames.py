@@ -11,6 +11,8 @@ import pyarrow as pa
 from tgkg import limits
 from tgkg.io.table import HEAD_ROWS, Column, Row, Table, as_texts, texts
 
+_ROWS_AT_ONCE = 100_000
+
 
 def text_of(value: Any) -> str:
     """A cell as a text file would hold it. A whole number has no decimal point."""
@@ -57,7 +59,7 @@ class FrameTable(Table):
             cells = zip(*(column.values.take(column.codes).to_pylist() for column in columns), strict=True)
             yield from map(Row, itertools.count(start + self.first_number), map(list, cells))
             start = start + size
-            size = 100_000
+            size = _ROWS_AT_ONCE
 
     def columns(self, positions: Sequence[int], start: int, width: int, ragged: bool) -> list[Column]:
         return [_column_of(self.frame.iloc[start - self.first_number :, position]) for position in positions]

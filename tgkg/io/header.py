@@ -86,27 +86,32 @@ def find_body(table: Table, expected: Collection[str], header: bool | None, leas
         count = len({plain(cell) for cell in row.cells}.intersection(expected))
         return count if count > 3 or not _has_time(row) else 0
 
-    usual = Counter(map(_filled, rows)).most_common(1)[0][0]
     first = max(rows, key=known_names)
     if header is False or known_names(first) < least_names:
-        # A title fills fewer cells than a header does. A row of data that is mostly empty still has its time.
-        first = next(
-            row
-            for row in rows
-            if row is rows[-1]
-            or (not row.cells[0].startswith("# ") and _filled(row) >= min(usual, 2 if _has_time(row) else 3))
-        )
+        first = _first_below_titles(rows)
         rest = _headless(rows[rows.index(first) + 1 :])
         if header is False or (header is None and _is_like(first, rest)):
             return _headless(rows[rows.index(first) :])
-    index = rows.index(first)
-    below = Body(first.cells, rows[index + 1 :], len(first.cells))
-    # Sorting a file moves its header down among the rows.
-    times = [position for position in range(below.width) if below.holds_times(position)]
+    return _under_header(rows, rows.index(first))
+
+
+def _first_below_titles(rows: list[Row]) -> Row:
+    """A title fills fewer cells than a header does. A row of data that is mostly empty still has its time."""
+    usual = Counter(map(_filled, rows)).most_common(1)[0][0]
+    for row in rows:
+        if not row.cells[0].startswith("# ") and _filled(row) >= min(usual, 2 if _has_time(row) else 3):
+            return row
+    return rows[-1]
+
+
+def _under_header(rows: list[Row], index: int) -> Body:
+    """The body whose header is ``rows[index]``. In a sorted file, data may stand above it too."""
+    names = rows[index].cells
+    below = Body(names, rows[index + 1 :], len(names))
+    time_columns = [position for position in range(below.width) if below.holds_times(position)]
     for number, row in enumerate(rows[:index]):
-        dated = _has_time(row) and all(
-            looks_like_time(cell) for at, cell in enumerate(row.cells) if cell and at in times
-        )
+        times = [cell for position, cell in enumerate(row.cells) if cell and position in time_columns]
+        dated = _has_time(row) and all(map(looks_like_time, times))
         if dated and len(row.cells) == below.width and _filled(row) > 2:
-            return Body(first.cells, rows[number:], below.width)
+            return Body(names, rows[number:], below.width)
     return below

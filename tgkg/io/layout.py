@@ -99,6 +99,36 @@ class _Chooser:
         self.names = body.names or [by_position.get(position, "") for position in range(body.width)]
         self.places: dict[str, int | str] = {}
 
+    def place_roles(self, choices: Choices) -> None:
+        """Places what the user chose, and then each other role that a fact needs."""
+        self.places |= {role: self.given(role, choice) for role, choice in choices.items()}
+        for role in ROLES:
+            if role not in self.places and (position := self.obvious(role)) is not None:
+                self.places[role] = position
+        if lacking := [role for role in ROLES if role not in self.places]:
+            raise self.missing(lacking)
+
+    def place_end(self, time_was_given: bool) -> None:
+        """Takes an obvious end, unless the user named the time alone."""
+        if "end" in self.places or self.preset.columns or not isinstance(self.places["time"], int):
+            return
+        if (time_was_given and not self.body.names) or (end := self.obvious("end")) is None:
+            return
+        if time_was_given and not self.preset.interval_step:
+            logger.warning(
+                "The column %r is not read. If facts last until then, give --end.", self.names[end]
+            )
+        else:
+            self.places["end"] = end
+
+    def place_labels(self) -> None:
+        """Takes the columns that the preset knows as labels."""
+        for role in NAME_ROLES if self.preset.label_suffix else ():
+            if isinstance(place := self.places[role], int) and f"{role}_label" not in self.places:
+                label = self.named(role, f"{self.names[place]}{self.preset.label_suffix}")
+                if label is not None:
+                    self.places[f"{role}_label"] = label
+
     def _only(self, role: str, positions: list[int]) -> int | None:
         if len(positions) > 1:
             listed = " and ".join(f"{self.names[position]!r} (position {position})" for position in positions)
@@ -192,40 +222,27 @@ class _Chooser:
         )
 
 
+def _expected_names(choices: Choices) -> set[str]:
+    """The names that mark a row as the header: the obvious ones, the presets' and the user's."""
+    names = {name for groups in OBVIOUS_NAMES.values() for group in groups for name in group.split()}
+    of_presets = [
+        name for preset in presets().values() for options in preset.columns.values() for name in options
+    ]
+    for choice in (*of_presets, *choices.values()):
+        if isinstance(choice, str) and not re.match(r"=|\d+$", choice):  # not a constant or a position
+            names.add(plain(choice))
+    return names - {""}
+
+
 def find_layout(table: Table, choices: Choices, preset: Preset | None, header: bool | None) -> Layout | None:
     """The layout of ``table``, or ``None`` if it has no rows of data."""
-    expected = {name for groups in OBVIOUS_NAMES.values() for group in groups for name in group.split()}
-    for options in (
-        *(options for known in presets().values() for options in known.columns.values()),
-        choices.values(),
-    ):
-        expected |= {
-            plain(name) for name in options if isinstance(name, str) and not re.match(r"=|\d+$", name)
-        }
-    body = find_body(table, expected - {""}, header)
+    body = find_body(table, _expected_names(choices), header)
     if not body.sample:
         return None
-    preset = preset or next(
-        (known for known in presets().values() if _is_export(known, table, body)), Preset()
-    )
+    if preset is None:
+        preset = next((known for known in presets().values() if _is_export(known, table, body)), Preset())
     chooser = _Chooser(table, body, preset)
-    places = chooser.places
-    places.update({role: chooser.given(role, choice) for role, choice in choices.items()})
-    for role in ROLES:
-        if role not in places and (position := chooser.obvious(role)) is not None:
-            places[role] = position
-    if lacking := [role for role in ROLES if role not in places]:
-        raise chooser.missing(lacking)
-    may_have_end = "end" not in places and not preset.columns and isinstance(places["time"], int)
-    if may_have_end and (body.names or "time" not in choices) and (end := chooser.obvious("end")) is not None:
-        if "time" not in choices or preset.interval_step:
-            places["end"] = end
-        else:
-            logger.warning(
-                "The column %r is not read. If facts last until then, give --end.", chooser.names[end]
-            )
-    for role in NAME_ROLES if preset.label_suffix else ():
-        if isinstance(place := places[role], int) and f"{role}_label" not in places:
-            label = chooser.named(role, f"{chooser.names[place]}{preset.label_suffix}")
-            places.update({} if label is None else {f"{role}_label": label})
-    return Layout(table, body, preset, places)
+    chooser.place_roles(choices)
+    chooser.place_end(time_was_given="time" in choices)
+    chooser.place_labels()
+    return Layout(table, body, preset, chooser.places)

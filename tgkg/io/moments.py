@@ -22,7 +22,9 @@ from tgkg.io.times import parse_times
 logger = logging.getLogger(__name__)
 
 _FAR_FUTURE = moment_of(2999)  # databases write 9999-12-31, 4712-12-31 or 2999-12-31 for "no end"
-_LAST_YEAR = 9999
+_OPEN_YEAR = 9999  # stands for no end, where the starts are years too
+_LATEST_YEAR = 3000
+_NAMED_STRAYS = 3
 _USUAL_COUNTS = {"excel": (30_000, 55_000), "unix": (10**8, 10**10), "unix-ms": (10**11, 10**13)}
 
 
@@ -61,7 +63,9 @@ def _parse(cells: Column, rows: Rows, date_format: str | None, step: str | None)
 
 def _name_strays(moments: np.ndarray, cells: Column, rows: Rows, dated: bool) -> None:
     """Points out the few times that lie very far from all others. They are kept."""
-    for value in sorted(set(cells.values.take(np.flatnonzero(strays(moments, dated))).to_pylist()))[:3]:
+    for value in sorted(set(cells.values.take(np.flatnonzero(strays(moments, dated))).to_pylist()))[
+        :_NAMED_STRAYS
+    ]:
         logger.warning("%s: %r lies far from the other times. Check it.", rows.place_of(value), value)
 
 
@@ -82,8 +86,8 @@ def read_timing(rows: Rows, date_format: str | None, step: str | int | None) -> 
         is_end[starts] = False
         if times.dated:
             moments[is_end & (moments >= _FAR_FUTURE)] = UNKNOWN
-        elif moments[starts].max() < 3000:
-            moments[is_end & (moments == _LAST_YEAR)] = UNKNOWN
+        elif moments[starts].max() < _LATEST_YEAR:
+            moments[is_end & (moments == _OPEN_YEAR)] = UNKNOWN
         if times.dated and step is None:
             step = preset.interval_step
     if (moments == UNKNOWN).all():

@@ -1,8 +1,9 @@
 """The table reader."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ from tgkg.io.names import numbered
 from tgkg.io.presets import preset_named
 from tgkg.io.rows import Rows, read_columns
 
+Numbering = Callable[..., tuple[Vocabulary, list[np.ndarray]]]
+"""Takes rows and roles, as :func:`named_columns` does."""
+
 
 def named_columns(rows: Rows, *roles: str) -> tuple[Vocabulary, list[np.ndarray]]:
     """The vocabulary that ``roles`` share, and the ids in each of them."""
@@ -28,14 +32,31 @@ def named_columns(rows: Rows, *roles: str) -> tuple[Vocabulary, list[np.ndarray]
     return vocabulary, np.split(ids, len(roles))
 
 
-def _published_split(rows: Rows, timing: Timing) -> np.ndarray | None:
+def _published_split(rows: Rows, task: str, timing: Timing) -> np.ndarray | None:
     """Cuts at the preset's quantiles, which TGB takes over the facts and their inverses."""
     layout = rows.layouts[0]
     for part_of_name, quantiles in layout.preset.quantiles.items():
-        if part_of_name in layout.table.name:
+        if task == "forecast" and part_of_name in layout.table.name:
             steps = timing.calendar.steps(timing.columns["time"])
             return np.searchsorted(np.quantile(steps.repeat(2), quantiles), steps).astype(np.int8)
     return None
+
+
+def dataset_of(
+    rows: Rows, options: Mapping[str, Any], number: Numbering, split: Callable[[Timing], np.ndarray | None]
+) -> TemporalDataset:
+    """One fact for each of ``rows``, with the reader's ``options`` and what it has settled besides."""
+    timing = read_timing(rows, options.get("date_format"), options.get("step"))
+    entities, (subjects, objects) = number(rows, "subject", "object")
+    relations, (relation_ids,) = number(rows, "relation")
+    facts = Facts(subjects, relation_ids, objects, split=split(timing), **timing.columns)
+    settled = {**options, "format": rows.layouts[0].preset.name, "date_format": timing.date_format}
+    reader = {name: value for name, value in settled.items() if value is not None}
+    if str(reader.get("time")).startswith("="):
+        del reader["time"]  # a later file is of a later time
+    return TemporalDataset(
+        facts, entities, relations, timing.calendar, dropped=dict(rows.dropped), reader=reader
+    )
 
 
 def with_as_of(data: TemporalDataset, as_of: Any) -> TemporalDataset:
@@ -118,21 +139,11 @@ def read_table(
             rows.add(layout, read_columns(layout))
     rows.require_facts(", ".join(names) or "an empty list of files")
 
-    timing = read_timing(rows, date_format, step)
-    entities, (subjects, objects) = named_columns(rows, "subject", "object")
-    relations, (relation_ids,) = named_columns(rows, "relation")
-    split = _published_split(rows, timing) if task == "forecast" else None
-    facts = Facts(subjects, relation_ids, objects, split=split, **timing.columns)
-    facts = facts[distinct_rows(facts, timing.calendar)]
-    dropped = rows.dropped + Counter(repeated=len(rows) - len(facts))
-    settled = {
-        "format": rows.layouts[0].preset.name, "date_format": timing.date_format, "step": step,
+    options = {
+        **choices, "format": format, "date_format": date_format, "step": step,
         "encoding": encoding, "separator": separator, "header": header, "sheet": sheet,
     }  # fmt: skip
-    reader = choices | {name: value for name, value in settled.items() if value is not None}
-    if str(time).startswith("="):
-        del reader["time"]  # a later file is of a later time
-    data = TemporalDataset(
-        facts, entities, relations, timing.calendar, task, dropped=dict(dropped), reader=reader
-    )
-    return with_as_of(data, as_of)
+    data = dataset_of(rows, options, named_columns, partial(_published_split, rows, task))
+    facts = data.facts[distinct_rows(data.facts, data.calendar)]
+    dropped = rows.dropped + Counter(repeated=len(rows) - len(facts))
+    return with_as_of(replace(data, facts=facts, task=task, dropped=dict(dropped)), as_of)

@@ -45,11 +45,11 @@ def _one_name_a_row(cells: dict[str, Column], role: str, preset: Preset) -> dict
         or [""]
         for cell in cells[role].values.to_pylist()
     ]
-    sizes = np.array([len(group) for group in names], dtype=np.int64)
+    sizes = np.array([len(group) for group in names], dtype=np.int64)  # [distinct cells]
     codes = cells[role].codes
-    copies = sizes[codes]
+    copies = sizes[codes]  # [rows]
     limits.require_within(int(copies.sum()), limits.MAX_ROWS, "rows", "Read fewer files.")
-    rows = np.repeat(np.arange(len(codes)), copies)
+    rows = np.repeat(np.arange(len(codes)), copies)  # [new rows]: the old row of each
     position = np.arange(len(rows)) + np.repeat(sizes.cumsum()[codes] - copies.cumsum(), copies)
     single = Column(position.astype(np.int32), texts([name for group in names for name in group]))
     return {other: Column(column.codes[rows], column.values) for other, column in cells.items()} | {

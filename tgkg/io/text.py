@@ -38,6 +38,7 @@ def encoding_of(name: str, content: bytes, encoding: str | None) -> str:
     """Python's name for ``encoding``, or else for the one that ``content`` is in."""
     if encoding is None:
         # With so small a chunk to judge by, the first candidate that decodes all the content wins.
+        # By its default measure of how natural a text looks, it takes some UTF-8 for Windows-1252.
         match = charset_normalizer.from_bytes(
             content,
             steps=1,

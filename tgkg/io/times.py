@@ -30,6 +30,10 @@ OPEN_BOUND = (
 )
 
 _INTEGER = r"^[+-]?\d{1,18}(\.0*)?$"
+_BARE_YEAR = r"^-\d{1,4}$|^\d{3,4}$"
+_UNIX_DIGITS = {"unix": r"^\d{9,10}(\.\d*)?$", "unix-ms": r"^\d{12,13}$"}
+_SAMPLED_VALUES = 1000
+_LONGEST_WORD = max(map(len, NO_TIME + OPEN_BOUND))
 
 
 def _masked_years(values: pa.Array) -> Times:
@@ -46,11 +50,30 @@ def _masked_years(values: pa.Array) -> Times:
 
 def _are_compact_dates(values: pa.Array) -> bool:
     """Whether integers are written like 20150218. One bad day among them is a mistake, not a count."""
-    sample = values.take(np.linspace(0, len(values) - 1, min(len(values), 1000)).astype(int))
+    sample = values.take(np.linspace(0, len(values) - 1, min(len(values), _SAMPLED_VALUES)).astype(int))
     if matching(sample, r"^(19|20)\d\d(0[1-9]|1[0-2])$").all():
         return True
     day = r"^(1[5-9]|2[01]|99)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
     return bool(matching(sample, day + r"(([01]\d|2[0-3])([0-5]\d){1,2})?(\.0+)?$").mean() >= 0.5)
+
+
+def _counted_times(
+    values: pa.Array, integer: np.ndarray, date_format: str | None, dated: bool
+) -> Times | None:
+    """Reads a column that is mostly ``integer``. Years that are to be dates give ``None``."""
+    if integer.all() and not dated:
+        digits = pc.replace_substring_regex(values, r"^\+|\.0*$", "")
+        return Times(digits.cast(pa.int64()).to_numpy(), False, "integer")
+    for name, digits_of_one in _UNIX_DIGITS.items() if dated and date_format is None else ():
+        if matching(values, digits_of_one).all():
+            return formatted_dates(values, name)
+    if date_format != "integer" and matching(values.filter(integer), _BARE_YEAR).all():
+        return None
+    if integer.all():
+        raise first_error(values, integer, "is a plain integer, not a date. Check --step and --date-format.")
+    if date_format == "integer":
+        raise first_error(values, ~integer, "is not a plain integer, as the times are taken to be.")
+    raise first_error(values, ~integer, "is not a whole number, as the other times are. Correct it.")
 
 
 def _known_times(values: pa.Array, date_format: str | None, dated: bool) -> Times:
@@ -59,22 +82,9 @@ def _known_times(values: pa.Array, date_format: str | None, dated: bool) -> Time
     if matching(values, r"\d#|[#\d]-#").any():
         return _masked_years(values)
     integer = matching(values, _INTEGER)
-    if date_format == "integer" or not (integer.mean() < 0.5 or _are_compact_dates(values)):
-        if integer.all() and not dated:
-            digits = pc.replace_substring_regex(values, r"^\+|\.0*$", "")
-            return Times(digits.cast(pa.int64()).to_numpy(), False, "integer")
-        if date_format is None and matching(values, r"^\d{9,10}(\.\d*)?$").all() and dated:
-            return formatted_dates(values, "unix")
-        if date_format is None and matching(values, r"^\d{12,13}$").all() and dated:
-            return formatted_dates(values, "unix-ms")
-        if date_format == "integer" or not matching(values.filter(integer), r"^-\d{1,4}$|^\d{3,4}$").all():
-            if date_format == "integer" and not integer.all():
-                raise first_error(values, ~integer, "is not a plain integer, as the times are taken to be.")
-            if integer.all():
-                raise first_error(
-                    values, integer, "is a plain integer, not a date. Check --step and --date-format."
-                )
-            raise first_error(values, ~integer, "is not a whole number, as the other times are. Correct it.")
+    counts = date_format == "integer" or (integer.mean() >= 0.5 and not _are_compact_dates(values))
+    if counts and (times := _counted_times(values, integer, date_format, dated)) is not None:
+        return times
     if integer.any() and not integer.all() and (years := matching(values, r"^-?\d{1,4}$")).any():
         logger.warning("Times such as %s give only a year, and count as 1 January.", values.filter(years)[0])
     return spelled_dates(values, date_format)
@@ -84,7 +94,7 @@ def is_missing(values: pa.Array, intervals: bool) -> np.ndarray:
     """Which of ``values`` say that there is no time."""
     words = texts(NO_TIME + OPEN_BOUND if intervals else NO_TIME)
     missing = np.zeros(len(values), bool)
-    short = to_mask(pc.less_equal(pc.binary_length(values), 10))
+    short = to_mask(pc.less_equal(pc.binary_length(values), _LONGEST_WORD))
     missing[short] = to_mask(pc.is_in(pc.ascii_lower(values.filter(short)), words))
     return missing
 

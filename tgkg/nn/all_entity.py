@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tgkg.devices import profile
+from tgkg.limits import LEAST_EXPONENT
 from tgkg.nn.products import linear
 
 Gate = tuple[Tensor, Tensor]
@@ -41,48 +42,56 @@ def all_entity_scores(query: Tensor, candidates: Tensor, gate: Gate | None = Non
     return in_candidate_blocks(score, candidates)
 
 
+def _chunk_slopes(
+    products: list[Tensor], answer: Tensor, bias: Tensor | None, columns: Tensor
+) -> tuple[Tensor, list[Tensor]]:
+    """A chunk's summed loss, and its gradient for each of the ``products [queries, candidates]``."""
+    logits = products[0]
+    gate = products[1].sigmoid_() if len(products) > 1 else None
+    if gate is not None:
+        logits = logits * gate
+    log_chances = (logits if bias is None else logits + bias).log_softmax(1)
+    loss = -log_chances.gather(1, answer).sum()
+    slope = log_chances.clamp_(min=LEAST_EXPONENT).exp_().add_(columns == answer, alpha=-1)
+    return loss, [slope] if gate is None else [slope * gate, slope * logits * (1 - gate)]
+
+
 class _CrossEntropy(torch.autograd.Function):
-    """Works out the gradients along with the loss, a chunk of queries at a time, and keeps no logits."""
+    """Works out the gradients along with the loss, a chunk of queries at a time, and keeps no logits.
+
+    ``tables`` holds the two sides of each product: the queries and the candidates, then those of any gate.
+    """
 
     @staticmethod
     def forward(ctx: Any, target: Tensor, bias: Tensor | None, dtype: torch.dtype, *tables: Tensor) -> Tensor:
         size = len(tables[1])
         padding = -size % profile(target.device).alignment
         columns = torch.arange(size + padding, device=target.device)
+        lefts = [table.to(dtype) for table in tables[::2]]  # each [queries, width]
+        rights = [table.to(dtype) for table in tables[1::2]]  # each [candidates, width]
         if padding:
             bias = F.pad(tables[1].new_zeros(size) if bias is None else bias, (0, padding), value=_EXCLUDED)
-        lefts = [table.to(dtype) for table in tables[::2]]
-        rights = [
-            F.pad(table.to(dtype), (0, 0, 0, padding)) if padding else table.to(dtype)
-            for table in tables[1::2]
-        ]
+            rights = [F.pad(right, (0, 0, 0, padding)) for right in rights]
         exact = torch.promote_types(dtype, torch.float32)
         loss = torch.zeros((), dtype=exact, device=target.device)
-        left_parts: list[list[Tensor]] = [[] for _ in lefts]
-        right_sums: list[Any] = [None] * len(rights)
+        left_parts: list[list[Tensor]] = [[] for _ in lefts]  # the gradient of each chunk
+        right_sums: list[Any] = [None] * len(rights)  # the gradient so far
         rows = max(profile(target.device).held_cells // size, 1)
         for start in range(0, len(target), rows):
-            answer = target[start : start + rows].unsqueeze(1)
+            answer = target[start : start + rows].unsqueeze(1)  # [rows, 1]
             chunks = [left[start : start + rows] for left in lefts]
-            logits, *gating = (
-                (chunk @ right.T).to(exact) for chunk, right in zip(chunks, rights, strict=True)
-            )
-            if gating:
-                logits = logits * gating[0].sigmoid_()
-            log_chances = (logits if bias is None else logits + bias).log_softmax(1)
-            loss = loss - log_chances.gather(1, answer).sum()
-            slopes = [log_chances.clamp_(min=-60).exp_().add_(columns == answer, alpha=-1)]
-            if gating:
-                slopes = [slopes[0] * gating[0], slopes[0] * logits * (1 - gating[0])]
+            products = [(chunk @ right.T).to(exact) for chunk, right in zip(chunks, rights, strict=True)]
+            chunk_loss, slopes = _chunk_slopes(products, answer, bias, columns)
+            loss = loss + chunk_loss
             for number, slope in enumerate(slopes):
                 slope = slope.to(dtype)
                 left_parts[number].append(slope @ rights[number])
                 part = (slope.T @ chunks[number])[:size]
                 right_sums[number] = part if start == 0 else right_sums[number].to(exact).add_(part)
-        left_sums = [parts[0] if len(parts) == 1 else torch.cat(parts) for parts in left_parts]
-        ctx.save_for_backward(
-            *(gradient for pair in zip(left_sums, right_sums, strict=True) for gradient in pair)
-        )
+        gradients = []
+        for parts, right_sum in zip(left_parts, right_sums, strict=True):
+            gradients += [parts[0] if len(parts) == 1 else torch.cat(parts), right_sum]
+        ctx.save_for_backward(*gradients)
         return loss / len(target)
 
     @staticmethod
@@ -119,6 +128,7 @@ def sample_candidates(required: Tensor, num_entities: int, count: int) -> tuple[
     drawn = torch.randint(num_entities, (count,), device=required.device)
     columns = torch.cat([required, drawn])
     ordered = required.sort().values
+    # How often each column is required. Such copies share one weight, and a draw of one is left out.
     copies = torch.searchsorted(ordered, columns, right=True) - torch.searchsorted(ordered, columns)
     stand_ins = torch.where(copies[len(required) :] > 0, _EXCLUDED, math.log(num_entities / count))
     return columns, torch.cat([-copies[: len(required)].log(), stand_ins])

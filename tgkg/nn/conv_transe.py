@@ -48,7 +48,9 @@ class ConvTransE(torch.nn.Module):
             stack = with_spare_rows(stack)  # oneDNN keeps a large kernel for each size
         padded = functional.pad(stack, ((size - 1) // 2, size // 2))
         patches = torch.stack([padded[:, :, shift : shift + width] for shift in range(size)], 2)
-        return torch.bmm(self.kernel.flatten(1).expand(len(stack), -1, -1), patches.flatten(1, 2))[:queries]
+        patches = patches.flatten(1, 2)  # [queries, rows * size, channels]
+        kernels = self.kernel.flatten(1).expand(len(stack), -1, -1)  # [queries, kernels, rows * size]
+        return torch.bmm(kernels, patches)[:queries]
 
     def forward(self, stack: Tensor, candidates: Tensor, mask: Tensor | None = None) -> Tensor:
         """The scores ``[queries, candidates]``, in the weights' precision.
@@ -58,6 +60,8 @@ class ConvTransE(torch.nn.Module):
             candidates: ``[candidates, channels]``.
             mask: False for the queries that are padding, which batch normalisation then leaves out.
         """
-        maps = self.map_norm(self.convolve(self.dropout(self.stack_norm(stack, mask))), mask).relu()
-        query = self.out_norm(self.dropout(self.lin(self.dropout(maps).flatten(1))), mask).relu()
+        stack = self.dropout(self.stack_norm(stack, mask))
+        maps = self.map_norm(self.convolve(stack), mask).relu()  # [queries, kernels, channels]
+        query = self.lin(self.dropout(maps).flatten(1))  # [queries, channels]
+        query = self.out_norm(self.dropout(query), mask).relu()
         return linear(query, candidates, varying=True).to(self.kernel.dtype)

@@ -145,11 +145,15 @@ class DecayAttentionConv(MessagePassing):
         if size is None:
             size = (source.size(0), (source if target is None else target).size(0))
         dtype = self.relation.dtype  # autocast lowers the large products only
-        state = (source if self.lin_in is None else self.lin_in(source)).to(dtype)
-        terms = self.lin_source(state) if query is None else self.lin_source(state) + self.lin_query(query)
+        state = (source if self.lin_in is None else self.lin_in(source)).to(dtype)  # [sources, width]
+        # The gates and the attention are linear in the source and in the edge, so each part is mapped once.
+        terms = self.lin_source(state)
+        if query is not None:
+            terms = terms + self.lin_query(query)
         update, forget, logit = (part.to(dtype) for part in terms.split(self.widths[:3], dim=1))
 
-        ages, row = (edge_age.to(dtype), None) if ages is None else (ages.to(dtype), edge_age)
+        row = None if ages is None else edge_age  # [edges]: each one's place in the table of ages
+        ages = (edge_age if ages is None else ages).to(dtype)
         with torch.autocast(state.device.type, enabled=False):
             features: Any = None if self.age_encoder is None else self.age_encoder(ages)
             edge_update, edge_forget, edge_logit, candidate = self._edge_terms(edge_type, ages, row)
@@ -161,8 +165,8 @@ class DecayAttentionConv(MessagePassing):
         def at_source(table: Tensor) -> Tensor:
             return look_up(table, source_index, small=False)
 
-        edge_logit = at_source(logit) + edge_logit
-        alpha = self._weights(edge_logit, look_up(ages, row), target_index, size[1])
+        edge_logit = at_source(logit) + edge_logit  # [edges, attention_channels]
+        alpha = self._weights(edge_logit, look_up(ages, row), target_index, size[1])  # [edges, 1]
         # propagate_type: (sent: Tensor, update: Tensor, forget: Tensor, candidate: Tensor,
         #                  age_features: OptTensor, age_gate: OptTensor, alpha: Tensor)
         out = self.propagate(
@@ -176,7 +180,8 @@ class DecayAttentionConv(MessagePassing):
             alpha=alpha,
             size=size,
         )
-        out = self.lin_out(out) * degree(target_index, size[1], dtype).clamp(min=1).rsqrt().unsqueeze(1)
+        scale = degree(target_index, size[1], dtype).clamp(min=1).rsqrt()  # [targets]
+        out = self.lin_out(out) * scale.unsqueeze(1)
         if self.lin_root is not None and target is not None:
             out = out + self.lin_root(target)
         if self.bias is not None:
@@ -225,7 +230,7 @@ class DecayAttentionConv(MessagePassing):
         message = sent.addcmul(update, candidate - sent)
         if age_features is None:
             return alpha * message
-        hidden = F.leaky_relu(message @ self.message_weight + age_gate)
+        hidden = F.leaky_relu(message @ self.message_weight + age_gate)  # [edges, attention_channels]
         gate = ((hidden * self.message_gate).sum(1, keepdim=True) + _MESSAGE_GATE_OFFSET).sigmoid()
         return (alpha * gate * message).addcmul_(alpha * (1 - gate), age_features)
 

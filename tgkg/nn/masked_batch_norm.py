@@ -23,11 +23,13 @@ class MaskedBatchNorm(torch.nn.BatchNorm1d):
         if not self.training or (mask is None and len(input) > 1 and not is_shared()):
             return super().forward(input)
         assert self.running_mean is not None and self.running_var is not None and self.momentum is not None
-        x = (input if input.dim() == 3 else input[:, :, None]).to(self.weight.dtype)
+        x = (input if input.dim() == 3 else input[:, :, None]).to(
+            self.weight.dtype
+        )  # [rows, channels, length]
         kept = x.new_ones(len(x)) if mask is None else mask.to(x.dtype)
         count = total(kept.sum() * x.size(2)).clamp(min=1)
-        share = kept[:, None] / count
-        mean = total((x.sum(2) * share).sum(0))
+        share = kept[:, None] / count  # [rows, 1]
+        mean = total((x.sum(2) * share).sum(0))  # [channels]
         centred = x - mean[:, None]
         variance = total((centred.square().sum(2) * share).sum(0))
         self.running_mean.lerp_(mean.detach(), self.momentum)

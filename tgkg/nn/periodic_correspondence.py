@@ -31,7 +31,7 @@ class PeriodicCorrespondence(torch.nn.Module):
         readout = (
             states.mean(1) if row_weight is None else (states * row_weight[:, None]).sum(1) / row_weight.sum()
         )
-        earlier, latest = readout[:-1], readout[-1:]
+        earlier, latest = readout[:-1], readout[-1:]  # [steps - 1, channels] and [1, channels]
         if self.similarity == "cosine":
             scores = functional.cosine_similarity(earlier, latest)
         else:

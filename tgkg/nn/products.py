@@ -6,8 +6,9 @@ from torch import Tensor
 
 from tgkg.torch_private import reshaped
 
+# Below these, preparing the operands costs more than it saves.
 _FEWEST_ROWS = 64
-_LEAST_WORK = 2**24  # below these, preparing the operands costs more than it saves
+_LEAST_WORK = 2**24
 
 # torch multiplies float32 with MKL, which leaves an AMD processor's AVX-512 unused. oneDNN uses it.
 _PREFER_ONEDNN = (
@@ -48,7 +49,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, varying: bool 
     else:
         # Only convolutions reach oneDNN in float32. Dilation changes nothing for a kernel of one cell,
         # but keeps torch from handing it back to MKL when there is one thread.
-        image = x.contiguous().view(1, 1, *x.shape).permute(0, 3, 1, 2)
+        image = x.contiguous().view(1, 1, *x.shape).permute(0, 3, 1, 2)  # [1, channels, 1, rows]
         out = F.conv2d(image, weight.reshape(*weight.shape, 1, 1), bias, dilation=2)
         out = reshaped(out.permute(0, 2, 3, 1), len(x), len(weight))
     return out if len(out) == rows else out[:rows]

@@ -73,7 +73,8 @@ class RelationCorrespondenceConv(MessagePassing):
         """
         x = (x, x) if isinstance(x, Tensor) else x
         side = int(self.flow == "source_to_target")
-        table = self.lin(x[1 - side]).to(self.lin.weight.dtype).view(-1, self.out_channels)
+        messages = self.lin(x[1 - side]).to(self.lin.weight.dtype)  # [sources, kinds * out_channels]
+        table = messages.view(-1, self.out_channels)
         # propagate_type: (table: Tensor, edge_type: OptTensor)
         out = self.propagate(edge_index, table=table, edge_type=edge_type, size=(len(x[0]), len(x[1])))
         if self.root_lin is not None:

@@ -89,9 +89,9 @@ class SnapshotRGCNConv(MessagePassing):
             relation_x: Your own relation states, as wide as the sources'.
         """
         x = (x, x) if isinstance(x, Tensor) else x
-        side = int(self.flow == "source_to_target")
-        targets = x[side]
-        target = edge_index[side]
+        side = int(self.flow == "source_to_target")  # that of the targets
+        targets = x[side]  # [targets, in_channels]
+        target = edge_index[side]  # [edges]
         if min(self.lin.in_channels, self.root_lin.in_channels) < 0:
             self._infer_widths(x[1 - side], targets)
         if relation_x is None:
@@ -105,15 +105,15 @@ class SnapshotRGCNConv(MessagePassing):
             ends = targets.index_select(0, edge_index.flatten()).unflatten(0, edge_index.shape).unbind()
         else:
             ends = x[0].index_select(0, edge_index[0]), x[1].index_select(0, edge_index[1])
-        degree = scatter(torch.ones_like(target), target, dim_size=len(out)).index_select(0, target)[:, None]
+        in_degree = scatter(torch.ones_like(target), target, dim_size=len(out))  # [targets]
+        degree = in_degree.index_select(0, target)[:, None]  # [edges, 1]
         step = linear(ends[side], self.root_lin.weight - self.idle_lin.weight, varying=True)
         out.index_add_(0, target, step.to(out.dtype) / degree)
-        if self.basis_weight is not None:
+        if self.basis_weight is not None:  # the mean is then over the edges of one target and relation
             key = target * self.num_relations + edge_type
             ordered = key.sort().values
-            degree = (torch.searchsorted(ordered, key, right=True) - torch.searchsorted(ordered, key))[
-                :, None
-            ]
+            alike = torch.searchsorted(ordered, key, right=True) - torch.searchsorted(ordered, key)
+            degree = alike[:, None]
 
         # propagate_type: (sent: Tensor, relation_x: Tensor, edge_type: Tensor, degree: Tensor, root: Tensor)
         return self.propagate(
@@ -141,10 +141,10 @@ class SnapshotRGCNConv(MessagePassing):
         """The message on each edge, from its source's state."""
         relation = relation_x.index_select(0, edge_type)
         mixed = sent + relation if self.kernel is None else self.kernel[0] * sent + self.kernel[1] * relation
-        out = linear(mixed, self.lin.weight, varying=True)
+        out = linear(mixed, self.lin.weight, varying=True)  # [edges, bases * out_channels]
         if self.basis_weight is None:
             return out
-        weight = self.basis_weight.index_select(0, edge_type)
+        weight = self.basis_weight.index_select(0, edge_type)  # [edges, bases]
         return (out.unflatten(1, (-1, self.out_channels)) * weight[:, :, None]).sum(1)
 
     def aggregate(self, inputs: Tensor, index: Tensor, degree: Tensor, root: Tensor) -> Tensor:

@@ -10,13 +10,17 @@ from torch import Tensor
 from tgkg.devices import profile
 from tgkg.models.settings import Settings
 
+_RISE = 0.15  # the share of a cycle in which the rate rises,
+_FIRST_RATE = 0.04  # from this share of the highest
+_EPSILON = 1e-10  # as in torch's Adagrad
+
 
 def _adagrad(
     weights: list[Tensor], gradients: list[Tensor], sums: list[Tensor], lr: Tensor, decay: float
 ) -> None:
     for weight, gradient, total in zip(weights, gradients, sums, strict=True):
         gradient = gradient.add(weight, alpha=decay) if decay else gradient
-        weight.sub_(lr * gradient / (total.addcmul_(gradient, gradient).sqrt() + 1e-10))
+        weight.sub_(lr * gradient / (total.addcmul_(gradient, gradient).sqrt() + _EPSILON))
 
 
 class CapturableAdagrad(torch.optim.Optimizer):
@@ -60,9 +64,7 @@ def rate_factor(schedule: str, progress: float) -> float:
     if schedule == "linear":
         return min(1.0, 2 * (1 - progress))
     if schedule == "cycle":
-        rise = 0.15
-        start = 0.04
-        if progress < rise:
-            return start + (1 - start) * (1 - math.cos(math.pi * progress / rise)) / 2
-        return (1 + math.cos(math.pi * (progress - rise) / (1 - rise))) / 2
+        if progress < _RISE:
+            return _FIRST_RATE + (1 - _FIRST_RATE) * (1 - math.cos(math.pi * progress / _RISE)) / 2
+        return (1 + math.cos(math.pi * (progress - _RISE) / (1 - _RISE))) / 2
     return 1.0

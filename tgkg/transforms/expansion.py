@@ -104,9 +104,10 @@ class Expansion:
         return self.index.position(entity, now - reach), stop
 
     def _hop(self, query: Tensor, entity: Tensor, time: Tensor, start: Tensor, stop: Tensor) -> Hop:
-        source, position = spans(start, stop)
-        asker = query.index_select(0, source)
+        source, position = spans(start, stop)  # each [facts]
+        asker = query.index_select(0, source)  # [facts]: the query of each
         age = time.index_select(0, asker).sub_(self.time.index_select(0, position))
+        # A node's key is query * entities + entity. The targets are those reached, and those that stay.
         reached = self.object.index_select(0, position).add_(asker, alpha=self.num_entities)
         stayed = entity.add(query, alpha=self.num_entities)
         nodes, target = distinct(torch.cat([reached, stayed]))

@@ -82,7 +82,7 @@ class TWDGraph(BaseTransform):
         hops = expansion.hops(subject, time, self.windows)
 
         sizes = [len(subject), *(len(hop.entity) for hop in hops)]
-        firsts = subject.new_tensor([0, *itertools.accumulate(sizes)]).unsqueeze(1)
+        firsts = subject.new_tensor([0, *itertools.accumulate(sizes)]).unsqueeze(1)  # each layer's first node
         edge_index = torch.cat([hop.edge_index + firsts[at : at + 2] for at, hop in enumerate(hops)], dim=1)
         query = torch.cat([torch.arange(len(subject), device=history.device), *(hop.query for hop in hops)])
         steps = torch.cat([hop.edge_age for hop in hops])

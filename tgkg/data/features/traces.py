@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from tgkg.data.index import TimeIndex, distinct, spans
+from tgkg.limits import LEAST_EXPONENT
 
 
 class Decay:
@@ -29,7 +30,7 @@ class Decay:
     def fade(self, gap: Tensor, counts: Tensor) -> Tensor:
         """The weights ``[facts, scales]`` at ``gap`` steps, and zeros where ``counts`` is false."""
         exponent = (gap - self.head_start).unsqueeze(1) * self.rates
-        return exponent.clamp_(-60, 60).exp_().mul_(counts.unsqueeze(1))  # denormal floats are slow
+        return exponent.clamp_(LEAST_EXPONENT, -LEAST_EXPONENT).exp_().mul_(counts.unsqueeze(1))
 
     def __call__(self, start: Tensor, end: Tensor, time: Tensor) -> Tensor:
         """The weights ``[facts, channels]`` of facts that last from ``start`` to ``end``, at ``time``."""
@@ -57,22 +58,23 @@ class _RunningSums:
         self.decay = decay
         self.time = time.index_select(0, self.index.order)
         counts = torch.bincount(slot)
-        self.first = counts.cumsum(0) - counts
+        self.first = counts.cumsum(0) - counts  # [slots]: the position of each one's first event
         # Rounding depends on a slot's place among the others. In float64 it leaves no mark on the result.
         gaps = self.time.diff(prepend=self.time[:1]).double()
         columns = []
         for rate in decay.rates:
-            kept = (gaps * rate).clamp_(-60, 0).exp_().index_fill_(0, self.first, 0)
+            kept = (gaps * rate).clamp_(LEAST_EXPONENT, 0).exp_()  # [events]: what is left of the sum before
+            kept.index_fill_(0, self.first, 0)  # each slot starts afresh
             columns.append(_carry_forward(torch.ones_like(kept), kept).float())
-        self.sums = torch.stack(columns, dim=1)
+        self.sums = torch.stack(columns, dim=1)  # [events, scales]
 
-    def before(self, slot: Tensor, time: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The sums over events before ``time``, the number of those events, and the gap to the last."""
+    def before(self, slot: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
+        """The sums ``[slots, scales]`` over events before ``time``, and the number of those events."""
         position = self.index.position(slot, time)
         count = position - self.first.index_select(0, slot)
         last = position.sub_(1).clamp_(min=0)
         gap = time - self.time.index_select(0, last)
-        return self.decay.fade(gap, count > 0).mul_(self.sums.index_select(0, last)), count, gap
+        return self.decay.fade(gap, count > 0).mul_(self.sums.index_select(0, last)), count
 
 
 class Traces:
@@ -93,6 +95,7 @@ class Traces:
         self._counts = torch.bincount(slot)
         self._past = _RunningSums(slot, end, decay)
         self._earliest = self._past.time[self._past.first]
+        # Facts that start later are the past of a reversed time.
         self._future = _RunningSums(slot, -start, decay) if decay.two_sided else None
 
     def between(
@@ -117,11 +120,11 @@ class Traces:
 
     def of_slots(self, slot: Tensor, time: Tensor) -> Tensor:
         """The traces ``[slots, channels]``, each at its own ``time``."""
-        before, past, _ = self._past.before(slot, time)
+        before, ended = self._past.before(slot, time)
         if self._future is None:
             return before
-        after, future, _ = self._future.before(slot, -time)
-        holding = self._counts.index_select(0, slot) - past - future
+        after, to_start = self._future.before(slot, -time)
+        holding = self._counts.index_select(0, slot) - ended - to_start
         return torch.cat([holding.unsqueeze(1), before, after], dim=1)
 
     def of_keys(self, key: Tensor, time: Tensor) -> Tensor:

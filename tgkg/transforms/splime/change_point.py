@@ -10,6 +10,10 @@ from tgkg.transforms.splime.segments import ranges
 
 MAX_SIGNATURES = 10_000  # the kernel is a dense square of them
 _TIE = 1e-9
+_LEAST_NORM = 1e-5
+_LEAST_MEDIAN = 1e-12
+_DISTANCE_RANGE = (0.01, 100)
+_SHORTEST_TO_HALVE = 4
 
 
 def signatures(
@@ -26,24 +30,24 @@ def signatures(
     nodes = np.unique(row * (ends.max() + 1) + ends[:, fact], return_inverse=True)[1].reshape(2, -1)
     value = edge_proximity(nodes[0], nodes[1], measure)
     norm = np.sqrt(np.bincount(row, value**2))
-    return covered, sparse.csr_array((value / np.where(norm > 1e-5, norm, 1)[row], (row, pair[fact])))
+    return covered, sparse.csr_array((value / np.where(norm > _LEAST_NORM, norm, 1)[row], (row, pair[fact])))
 
 
 def rbf_kernel(signal: sparse.csr_array) -> np.ndarray:
     """``exp(-D)``, for the squared distances ``D`` between rows, over their median and clipped."""
     advice = "Use a larger --bin-size or a longer --step."
     limits.require_within(signal.shape[0], MAX_SIGNATURES, "bins in one relation for change points", advice)
-    gram = (signal @ signal.T).toarray()
+    gram = (signal @ signal.T).toarray()  # [bins, bins]
     square = gram.diagonal()
     distance = square[:, None] + square - 2 * gram
     median = np.median(distance[np.tri(len(gram), k=-1, dtype=bool)])
-    kernel = np.exp(-np.clip(distance / (median if median >= 1e-12 else 1), 0.01, 100))
+    kernel = np.exp(-np.clip(distance / (median if median >= _LEAST_MEDIAN else 1), *_DISTANCE_RANGE))
     np.fill_diagonal(kernel, 1)
     return kernel
 
 
 def _halves(start: int, length: int) -> list[int]:
-    if length < 4:
+    if length < _SHORTEST_TO_HALVE:
         return [start]
     return _halves(start, length // 2) + _halves(start + length // 2, length - length // 2)
 
@@ -52,7 +56,7 @@ def bottom_up(kernel: np.ndarray, epsilon: float) -> np.ndarray:
     """Where each run starts, once the cheapest neighbours have joined until the cost reaches ``epsilon``."""
     starts = np.array(_halves(0, len(kernel)))
     length = np.diff(starts, append=len(kernel))
-    block = np.add.reduceat(np.add.reduceat(kernel, starts, axis=0), starts, axis=1)
+    block = np.add.reduceat(np.add.reduceat(kernel, starts, axis=0), starts, axis=1)  # [runs, runs]
     runs = np.arange(len(starts))
     while len(runs) > 1:
         size = length[runs]
@@ -77,4 +81,6 @@ def change_points(
 ) -> np.ndarray:
     """The first bin of each of one relation's segments, but for the first segment."""
     covered, signal = signatures(subject, object_, begin, end, measure)
-    return covered[bottom_up(rbf_kernel(signal), epsilon)[1:]] if len(covered) >= 4 else covered[:0]
+    if len(covered) < _SHORTEST_TO_HALVE:
+        return covered[:0]
+    return covered[bottom_up(rbf_kernel(signal), epsilon)[1:]]

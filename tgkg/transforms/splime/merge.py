@@ -18,8 +18,8 @@ def merge(relation: np.ndarray, size: np.ndarray, target: int) -> np.ndarray:
     """
     count = len(size)
     needed = len(size) - target
-    relations = [*relation.tolist(), -1]
-    sizes = [*size.tolist(), 0]  # the extra entry ends both directions
+    relations = [*relation.tolist(), -1]  # the extra entry ends both directions
+    sizes = [*size.tolist(), 0]
     before, after = list(range(-1, count)), list(range(1, count + 2))
     pairs: list[tuple[int, int, int]] = []
 
