@@ -8,11 +8,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tgkg
 
 ROOT = Path(__file__).parents[1]
+SAMPLE_ENTITIES = 1812
 
 
 def blocks(page, language):
@@ -56,10 +58,11 @@ def test_the_walkthrough_ends_with_a_forecast_for_a_new_name():
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.stem)
-def test_an_example_prints_its_results(script, briefly, monkeypatch, capsys):
+def test_an_example_prints_an_mrr_above_chance(script, briefly, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [script.name])
     runpy.run_path(script, run_name="__main__")
-    assert re.search(r"0\.\d{3}", capsys.readouterr().out)
+    mrr = re.search(r"(?:test MRR|RPC, test)\D*(\d\.\d{3})", capsys.readouterr().out, re.IGNORECASE)[1]
+    assert float(mrr) > 10 * np.mean(1 / np.arange(1, SAMPLE_ENTITIES + 1))
 
 
 def test_the_epoch_benchmark_reports_both_paths():

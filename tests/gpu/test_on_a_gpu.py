@@ -39,10 +39,10 @@ def losses(run):
     return [entry["loss"] for entry in run.record["log"]]
 
 
-def assert_same_answers(run, other, **options):
+def assert_same_answers(run, other, tolerance=1e-3, **options):
     for query in QUERIES:
         chances = [one.predict(*query, top=30, **options).probability.tolist() for one in (run, other)]
-        assert chances[0] == pytest.approx(chances[1], abs=1e-3)
+        assert chances[0] == pytest.approx(chances[1], abs=tolerance)
 
 
 @pytest.mark.parametrize(("name", "task"), CASES)
@@ -66,10 +66,11 @@ def test_a_run_trains_on_the_gpu_and_moves_between_devices(name, task, tmp_path)
 @pytest.mark.parametrize(("name", "task"), CAPTURED)
 def test_replayed_steps_equal_plain_ones(name, task, monkeypatch):
     monkeypatch.setattr("tgkg.devices.has_bfloat16", lambda device: False)
-    replayed, plain = (on_gpu(name, task, epochs=2, tuned=tuned, **exactly(name)) for tuned in (True, False))
+    replayed, plain = (on_gpu(name, task, epochs=3, tuned=tuned, **exactly(name)) for tuned in (True, False))
     assert replayed.record["captured"]
     assert not plain.record["captured"]
     assert losses(replayed) == pytest.approx(losses(plain), rel=1e-3)
+    assert_same_answers(replayed, plain, 2e-3 if SIMULATED else 0.05)  # a real card adds in any order
 
 
 def test_the_plain_path_pads_nothing():

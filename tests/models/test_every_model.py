@@ -2,12 +2,16 @@
 
 import importlib
 import pkgutil
+import shutil
 from dataclasses import fields, replace
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
-from tiny import CASES, interrupt, shared_run, train
+import torch.nn.functional as F
+from tiny import CASES, Popularity, exactly, interrupt, shared_run, train
+from torch._inductor import compile_fx
 
 import tgkg
 from tgkg import devices
@@ -16,6 +20,7 @@ from tgkg.models import MODELS, Model, model_class
 from tgkg.models.registry import choose_settings, presets
 from tgkg.training.assessment import Assessor
 
+WITHOUT_BLOCKS = ("rpc", "regcn", "dage", "recurrence")
 every_case = pytest.mark.parametrize(("name", "task"), CASES)
 
 
@@ -60,22 +65,49 @@ def test_scores_ignore_future_and_held_out_facts(name, task):
         before = scores_of(run, data, 18)
         assert torch.equal(scores_of(run, with_other_objects(data, data.facts.time >= 18), 18), before)
         assert not torch.equal(scores_of(run, with_other_objects(data, data.facts.time == 17), 18), before)
-    else:  # nothing learned or read may depend on test facts; validation picks among epochs, so train one
-        runs = [
-            train(name, data=part, epochs=1) for part in (data, with_other_objects(data, data.split == 2))
-        ]
-        assert torch.equal(*(scores_of(one, one.data, 9) for one in runs))
+    else:
         assert torch.equal(
             scores_of(run, with_other_objects(data, data.split > 0), 9), scores_of(run, data, 9)
         )
 
 
 @every_case
+def test_nothing_that_is_learned_depends_on_test_facts(name, task):
+    run = shared_run(name, task)
+    other = train(name, data=with_other_objects(run.data, run.data.split == 2))
+    assert other.metrics["test"]["mrr"] != run.metrics["test"]["mrr"]
+    torch.testing.assert_close(other.model.state_dict(), run.model.state_dict(), rtol=0, atol=0)
+    assert torch.equal(scores_of(other, run.data, 18), scores_of(run, run.data, 18))
+
+
+@pytest.mark.parametrize("task", ["forecast", "complete"])
+def test_no_history_that_a_model_is_given_leads_to_the_data_set(task):
+    seen = []
+
+    class Prying(Popularity):
+        tasks = (task,)
+
+        @classmethod
+        def build(cls, settings, history):
+            seen.append(history.data)
+            return super().build(settings, history)
+
+        def score(self, subject, relation, time, history):
+            seen.append(history.data)
+            return super().score(subject, relation, time, history)
+
+    train(Prying, task, epochs=1).predict("e0 g0", "r0", time=3)
+    assert set(seen) == {None}
+
+
+@pytest.mark.parametrize(("name", "task"), [case for case in CASES if case[0] not in WITHOUT_BLOCKS])
 def test_scoring_in_blocks_of_candidates_changes_nothing(name, task, monkeypatch):
     run = shared_run(name, task)
     whole = scores_of(run, run.data, 18)
-    monkeypatch.setattr("tgkg.devices.CPU", replace(devices.CPU, candidate_block=7))
-    torch.testing.assert_close(scores_of(run, run.data, 18), whole)
+    monkeypatch.setattr(devices, "CPU", replace(devices.CPU, candidate_block=7))
+    with mock.patch.object(F, "linear", wraps=F.linear) as linear:
+        torch.testing.assert_close(scores_of(run, run.data, 18), whole)
+    assert [len(call.args[1]) for call in linear.call_args_list].count(7) >= run.data.num_entities // 7
 
 
 @every_case
@@ -99,12 +131,32 @@ def test_a_run_loads_and_answers_any_blank(name, task, tmp_path):
     assert loaded.predict("e0 g0", "r1", time=-5, top=30).probability.sum() == pytest.approx(1, abs=1e-4)
 
 
-@every_case
-def test_tuned_and_plain_paths_agree(name, task):
-    tuned, plain = shared_run(name, task), train(name, task, tuned=False)
-    losses = [[entry["loss"] for entry in run.record["log"]] for run in (tuned, plain)]
-    assert losses[0] == pytest.approx(losses[1], rel=0.03)
+def losses(run):
+    return [entry["loss"] for entry in run.record["log"]]
+
+
+@pytest.mark.parametrize(("name", "task"), [case for case in CASES if case[0] != "recurrence"])
+def test_training_in_bfloat16_agrees_with_the_plain_path(name, task, monkeypatch):
+    monkeypatch.setattr(devices, "has_bfloat16", lambda device: True)
+    monkeypatch.setattr(devices, "CPU", replace(devices.CPU, kernel_per_size=False))
+    tuned, plain = (train(name, task, tuned=tuned) for tuned in (True, False))
+    assert losses(tuned) != losses(plain), "bfloat16 was not used"
+    assert losses(tuned) == pytest.approx(losses(plain), rel=0.03)
     assert tuned.metrics["valid"]["mrr"] == pytest.approx(plain.metrics["valid"]["mrr"], abs=0.05)
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+@pytest.mark.parametrize("name", ["ttemp", "rpc", "dage"])
+def test_training_with_inductor_agrees_with_the_plain_path(name, monkeypatch):
+    """One model of each family that compiles."""
+    monkeypatch.setattr(devices, "has_bfloat16", lambda device: False)
+    options = exactly(name) | ({"layers": 1} if name == "dage" else {})
+    torch.compiler.reset()
+    with mock.patch.object(compile_fx, "compile_fx", wraps=compile_fx.compile_fx) as inductor:
+        compiled = train(name, compile="always", **options)
+    assert inductor.called
+    assert compiled.record["compiled"]
+    assert losses(compiled) == pytest.approx(losses(train(name, tuned=False, **options)), rel=1e-3)
 
 
 @every_case
