@@ -1,9 +1,11 @@
 """What every registered model must do."""
 
 import importlib
+import inspect
 import pkgutil
 import shutil
 from dataclasses import fields, replace
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -47,6 +49,12 @@ def test_no_model_is_missing_from_the_registry():
         return set().union(*map(leaves, children)) or {kind}
 
     assert {kind.__name__ for kind in leaves(Model) - set(map(model_class, MODELS))} == {"Average"}
+
+
+def test_every_file_of_presets_belongs_to_a_model():
+    files = set(Path(tgkg.models.__path__[0]).rglob("*.toml"))
+    assert files <= {Path(inspect.getfile(model_class(name))).with_suffix(".toml") for name in MODELS}
+    assert len(files) == sum(len(presets(model_class(name))) > 1 for name in MODELS)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -123,3 +126,21 @@ def test_a_mistyped_year_does_not_become_the_next_step():
     dates = [f"2024-03-{day:02}" for day in range(1, 21)] + ["2204-03-07"]
     table = pd.DataFrame({"subject": "a", "relation": "r", "object": "b", "time": dates})
     assert train("recurrence", data=tgkg.read_table(table)).predict("a", "r").time[0] == "2024-03-21"
+
+
+def test_advice_names_the_models_that_can():
+    with pytest.raises(InputError, match=r"For --explain, train trace, dage or recurrence\.$"):
+        shared_run("rpc", "forecast").predict("e0 g0", "r0", explain=True)
+    with pytest.raises(InputError, match=r"For --explain, train trace or recurrence\.$"):
+        shared_run("ttemp", "complete").predict("e0 g0", "r0", explain=True)
+
+
+def test_a_trace_prediction_imports_neither_pyg_nor_the_compiler(tmp_path):
+    run = shared_run("trace", "forecast")
+    tgkg.Run(run.model, run.data, run.record, run.device).save(tmp_path)
+    code = (
+        "import sys, tgkg; tgkg.load(sys.argv[1], device='cpu').predict('e0 g0', 'r0'); print(*sys.modules)"
+    )
+    modules = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split()
+    assert "torch" in modules
+    assert not {"torch_geometric", "torch._dynamo"} & set(modules)

@@ -201,7 +201,7 @@ def test_a_model_that_cannot_score_a_new_entity_says_so(tmp_path, caplog):
     run.update(NEW)
     assert "cannot score" in caplog.text
     assert not run.predict("e1 g0", "r0").equals(before)
-    with pytest.raises(InputError, match="new since training"):
+    with pytest.raises(InputError, match=r"new since training.* use trace, dage or recurrence, which can"):
         run.predict("Newcomer g0", "r0")
 
 

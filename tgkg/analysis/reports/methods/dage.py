@@ -39,7 +39,7 @@ def _path_graph(sample: Sample, calendar: Calendar) -> nx.DiGraph:
             nodes = [(x, -row) for x in np.linspace(_FAN, 1 - _FAN, len(facts) + 1)]
             nx.add_path(graph, [start, *nodes, end])
             name = sample.fact["subject"]
-            row = row + 1
+            row += 1
             for fact, (left, right) in zip(facts, pairwise(nodes), strict=True):
                 mark, name = ("", fact["object"]) if fact["subject"] == name else ("⁻¹", fact["subject"])
                 when = "" if fact["time"] is None else time_label(fact["time"], calendar)
