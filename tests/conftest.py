@@ -4,9 +4,16 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
+from users import User
 
 settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+if (
+    "PYTEST_XDIST_WORKER" in os.environ
+):  # the workers share the cores, and so do the processes that they start
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 
 
 @pytest.fixture(autouse=True)
@@ -18,6 +25,13 @@ def seeded():
 def notices(caplog):
     """Gives what tgkg has logged so far."""
     return lambda: [record.getMessage() for record in caplog.records if record.name.startswith("tgkg")]
+
+
+@pytest.fixture
+def user(tmp_path, monkeypatch, capsys):
+    """Someone at a command line, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return User(capsys)
 
 
 @pytest.fixture(scope="session")

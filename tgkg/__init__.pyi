@@ -15,6 +15,7 @@ from .io import read_table as read_table
 from .run import Run as Run
 from .run import average as average
 from .run import load as load
+from .run import retrain as retrain
 from .run import train as train
 
 __version__: str

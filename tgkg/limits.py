@@ -7,6 +7,7 @@ MAX_ENTITIES = 16_000_000  # ranks are counted in float32, which is exact up to 
 MAX_RELATIONS = 16_000  # entities² × 2 relations must fit an int64 key
 MAX_LINE_BYTES = 1_000_000
 MAX_UNROLLED_FACTS = 100_000_000
+MAX_UNROLLED_STEPS = 10_000_000  # of one interval
 
 LEAST_EXPONENT = -60  # lower ones give denormal floats, on which a CPU is very slow
 

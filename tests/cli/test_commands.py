@@ -1,11 +1,16 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
+import pandas as pd
 import pytest
+from users import SHIPS, write
 
+import tgkg
 from tgkg.cli import main
 
 ROWS = [
@@ -123,3 +128,36 @@ def test_output_is_utf_8_under_a_windows_code_page(tmp_path, monkeypatch):
     assert "Łódź" in {row["object"] for row in json.loads(printed([*predict, "--json"]))}
     assert "Łódź" in printed(predict)
     assert "\nŁódź," in printed(["export", "run"])
+
+
+def test_train_shows_what_was_read_and_says_who_won(tgkg_command, user):
+    printed = user.runs("train log.csv --subject who --relation =met --object 2 --model regcn --epochs 1")
+    assert "84 facts from 2024-03-01 to 2024-03-28" in user.err
+    assert "subject 'who', relation '=met', object 'whom', time 'when'" in user.err
+    assert "valid 2024-03-23 to 2024-03-25 (9 facts)" in user.err
+    assert re.search("^regcn (lost to|beat|is level with) the baseline", printed, re.MULTILINE)
+
+
+def test_no_error_or_notice_holds_a_control_character(user):
+    user.trains(*(row.replace("Acme", "Acme\x1b[31m") for row in SHIPS))
+    assert r"Choose from: Acme\x1b[31m," in user.is_refused("predict run --subject Acme --relation x")
+    user.runs(f"describe {write('t' + chr(27), 'é,r,b,1', encoding='cp1252')}")
+    assert user.err.startswith(r"t\x1b is read as")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_standard_output_gets_one_message():
+    with Path("/dev/full").open("w") as full:
+        command = [sys.executable, "-m", "tgkg", "describe", "baseball"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "No space left" in done.stderr
+
+
+def test_python_takes_what_the_command_takes(user):
+    frame = pd.read_csv(write("ships.csv", *SHIPS, header="who,relation,object,time"))
+    for source in (frame, "ships.csv", [Path("ships.csv")]):
+        assert len(tgkg.train(source, "recurrence", subject="who", progress=False).data.facts) == 40
+        assert tgkg.describe(source, subject="who")["facts"] == 40
+    assert tgkg.train(frame, "tcomplex", subject="who", epochs=1, progress=False).data.task == "complete"
+    assert tgkg.train("baseball", "recurrence", progress=False).data.name == "baseball"

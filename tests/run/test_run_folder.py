@@ -34,7 +34,7 @@ def test_the_folder_holds_only_json_and_safetensors(tmp_path):
     assert {file.suffix for file in tmp_path.iterdir() if file.name != ".lock"} == {".json", ".safetensors"}
     assert not (tmp_path / "checkpoint.json").exists()
     record = json.loads((tmp_path / "run.json").read_text())
-    assert record["format_version"] == 1
+    assert record["format_version"] == 2
     assert {"seed", "data_hash", "settings"} <= record["job"].keys()
     assert [entry["epoch"] for entry in record["log"]] == [1, 2]
 

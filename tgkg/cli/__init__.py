@@ -3,11 +3,12 @@
 import io
 import logging
 import sys
+from contextlib import suppress
 
 import typer
 
 from tgkg.cli import data, runs, splime, studies
-from tgkg.errors import InputError
+from tgkg.errors import InputError, printable
 
 app = typer.Typer(
     help="Forecast and complete temporal knowledge graphs: facts of subject, relation, object and time.",
@@ -22,6 +23,7 @@ for command in (
     runs.evaluate,
     runs.predict,
     data.update,
+    runs.retrain,
     runs.average,
     runs.export,
     splime.splime,
@@ -31,16 +33,38 @@ for command in (
     app.command()(command)
 
 
+class _Notices(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(record.getMessage())
+
+
+def _run(arguments: list[str] | None) -> None:
+    try:
+        try:
+            app(arguments, prog_name="tgkg")
+        finally:
+            sys.stdout.flush()
+    except MemoryError:
+        raise InputError("There is too little memory. Use less data, or a longer --step.") from None
+    except OSError as error:
+        with suppress(OSError):
+            sys.stdout.close()  # or Python would try to flush it again on exit
+        raise InputError(
+            f"Cannot write or read {error.filename or 'the output'}: {error.strerror or error}."
+        ) from error
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Runs one command. A user's mistake gets one message and exit status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal keeps its encoding; files and pipes get UTF-8
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     logger = logging.getLogger("tgkg")
     notices = logging.StreamHandler()
+    notices.setFormatter(_Notices())
     logger.addHandler(notices)
     logger.setLevel(logging.INFO)
     try:
-        app(arguments, prog_name="tgkg")
+        _run(arguments)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

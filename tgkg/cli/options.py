@@ -25,6 +25,9 @@ Epochs = Annotated[int | None, Option(help="The most passes over the training fa
 Seed = Annotated[int, Option(help="The seed of all random draws.")]
 Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. By default a GPU, if there is one.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.")]
+DiscardChanges = Annotated[
+    bool, Option("--discard-changes", help="With --overwrite: even if that run's updates are lost.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON value.")]
 
 _COLUMN = "The {}'s column: a name, a position from 0, or =text for a constant."
@@ -41,6 +44,17 @@ _READER = {
     "encoding": "The files' text encoding.",
     "separator": "The character between cells.",
     "sheet": "The Excel sheet.",
+    "last_year": "The latest year that a two-digit year can stand for.",
+}
+_READER_SWITCHES = {
+    "header": Option(help="Whether the first row names the columns."),
+    "separate_ids": Option(help="Whether subjects and objects are different things, even with the same id."),
+    "skip_bad_rows": Option(
+        "--skip-bad-rows", help="Leave out rows that cannot be read, and name their lines."
+    ),
+    "accept_jump": Option(
+        "--accept-jump", help="Take times long after the others as true: they move the present."
+    ),
 }
 
 
@@ -49,7 +63,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     options: dict[str, Any] = {
         name: Annotated[str | None, Option(help=text)] for name, text in _READER.items()
     }
-    options["header"] = Annotated[bool | None, Option(help="Whether the first row names the columns.")]
+    options |= {name: Annotated[bool | None, option] for name, option in _READER_SWITCHES.items()}
 
     @functools.wraps(command)
     def with_reader(**given: Any) -> None:

@@ -2,11 +2,24 @@
 
 import json
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from tgkg.errors import printable, some_of
+
 _RATES = ("mrr", "hits@1", "hits@3", "hits@10", "queries")
+_LISTED_NAMES = 20
+_CHANGE_COLUMNS = (
+    "change",
+    "made",
+    "facts",
+    "removed",
+    "closed",
+    "corrected",
+    "present",
+    "trained",
+    "source",
+)
 
 
 def _is_first_process() -> bool:
@@ -14,9 +27,7 @@ def _is_first_process() -> bool:
 
 
 def _text(value: Any) -> str:
-    """A cell's text. Control characters in names are shown, so that they cannot drive the terminal."""
-    text = f"{value:.4f}" if isinstance(value, float) else "" if value is None else str(value)
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+    return printable(f"{value:.4f}" if isinstance(value, float) else "" if value is None else str(value))
 
 
 def print_json(value: Any) -> None:
@@ -45,10 +56,26 @@ def print_summary(summary: Mapping[str, Any], as_json: bool) -> None:
 
     def shown(value: Any) -> Any:
         if isinstance(value, Mapping):
-            return ", ".join(f"{name}: {_text(count)}" for name, count in value.items()) or "none"
+            parts = {
+                name: " to ".join(map(str, part)) if isinstance(part, list) else part
+                for name, part in value.items()
+            }
+            return ", ".join(f"{name}: {_text(part)}" for name, part in parts.items()) or "none"
+        if isinstance(value, list):
+            texts = [" and ".join(map(repr, part)) if isinstance(part, list) else part for part in value]
+            return some_of(texts, _LISTED_NAMES) or "none"
         return value
 
     return print_table(["", ""], [(name.replace("_", " "), shown(value)) for name, value in summary.items()])
+
+
+def print_changes(changes: Sequence[Mapping[str, Any]], as_json: bool) -> None:
+    """A run's list of changes."""
+    if as_json:
+        return print_json(changes)
+    return print_table(
+        _CHANGE_COLUMNS, [[change.get(name) for name in _CHANGE_COLUMNS] for change in changes]
+    )
 
 
 def print_metrics(results: Mapping[str, Any], as_json: bool, by_relation: bool = False) -> None:
@@ -61,6 +88,7 @@ def print_metrics(results: Mapping[str, Any], as_json: bool, by_relation: bool =
         "valid": results["valid"],
         "test": test,
         "test, baseline (recurrence)": baseline,
+        **{f"test, {side} asked for": test[side] for side in ("objects", "subjects") if side in test},
         "test, raw": test["raw"],
         "test, repeated facts": test["repeated"],
         "test, new facts": test["new"],
@@ -71,6 +99,7 @@ def print_metrics(results: Mapping[str, Any], as_json: bool, by_relation: bool =
     print(
         f"Calibration error {test['calibration']['error']:.4f} at temperature {results['temperature']:.3f}."
     )
+    print(results["verdict"])
     if by_relation:
         rows = [
             (name, *(group[rate] for rate in _RATES), baseline["by_relation"][name]["mrr"])

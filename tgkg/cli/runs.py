@@ -13,7 +13,7 @@ from typer import Option
 import tgkg
 from tgkg.cli import options, output
 from tgkg.errors import InputError
-from tgkg.store.files import write_file
+from tgkg.models.catalogue import DEFAULT_MODEL
 
 logger = logging.getLogger(__name__)
 
@@ -22,14 +22,15 @@ def load_for_model(
     data: list[str], model: str, task: str | None, reader: dict[str, Any]
 ) -> "tgkg.TemporalDataset":
     """The data for the named task, or for the only one that the model has."""
-    tasks = tgkg.models.model_class(model).tasks
-    return tgkg.load_dataset(*data, task=task or (tasks[0] if len(tasks) == 1 else None), **reader)
+    from tgkg.run.fitting import only_task
+
+    return tgkg.load_dataset(*data, task=task or only_task(tgkg.models.model_class(model)), **reader)
 
 
 def settings_from(changes: list[str] | None, epochs: int | None) -> dict[str, Any]:
     """The settings that ``--set`` and ``--epochs`` change."""
     settings = options.parse_changes(changes)
-    for name in settings.keys() & inspect.signature(tgkg.train).parameters.keys():
+    for name in settings.keys() & {"run", *inspect.signature(tgkg.train).parameters}:
         raise InputError(f"{name} is no setting of a model. See tgkg train --help for the option.")
     return settings if epochs is None else settings | {"epochs": epochs}
 
@@ -51,7 +52,7 @@ def train(
     data: options.Data,
     reader: dict[str, Any],
     task: options.Task = None,
-    model: options.ModelName = "trace",
+    model: options.ModelName = DEFAULT_MODEL,
     preset: options.Preset = None,
     changes: options.Changes = None,
     epochs: options.Epochs = None,
@@ -60,6 +61,7 @@ def train(
     out: Annotated[Path | None, Option(help="The run's folder. By default a new one under runs/.")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the interrupted run in --out.")] = False,
     overwrite: options.Overwrite = False,
+    discard_changes: options.DiscardChanges = False,
     refit: Annotated[bool, Option("--refit", help="Then train again on all splits.")] = False,
     tensorboard: Annotated[Path | None, Option(help="A folder for TensorBoard's logs.")] = None,
     json: options.Json = False,
@@ -78,6 +80,7 @@ def train(
             out=out,
             resume=resume,
             overwrite=overwrite,
+            discard_changes=discard_changes,
             refit=refit,
             tensorboard=tensorboard,
             **settings,
@@ -85,6 +88,24 @@ def train(
     if run.path is not None:
         logger.info(f"The run is in {out}.")
     output.print_metrics(run.metrics, json)
+
+
+def retrain(
+    run: options.RunPath,
+    changes: options.Changes = None,
+    epochs: options.Epochs = None,
+    refit: Annotated[bool | None, Option(help="Then train on all splits too. By default as before.")] = None,
+    out: Annotated[Path | None, Option(help="Another folder for the new run.")] = None,
+    device: options.Device = None,
+    json: options.Json = False,
+) -> None:
+    """Train a run again, with its settings, on all the facts that it knows now."""
+    try:
+        new = tgkg.retrain(run, out, device=device, refit=refit, **settings_from(changes, epochs))
+    except KeyboardInterrupt:
+        logger.warning("Interrupted. The old run still works. To continue, repeat the command.")
+        raise
+    output.print_metrics(new.metrics, json)
 
 
 def evaluate(
@@ -114,7 +135,9 @@ def predict(
     ] = None,
     end: Annotated[str | None, Option(help="For completion, the end of a period from --time.")] = None,
     queries: Annotated[Path | None, Option(help="A table with these columns, one query a row.")] = None,
-    top: Annotated[int, Option(help="Answers to each query.")] = 10,
+    top: Annotated[
+        int | None, Option(help="Answers to each query. By default up to 10 with a real chance.")
+    ] = None,
     explain: Annotated[bool, Option("--explain", help="Show the facts behind each answer.")] = False,
     csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
     json: options.Json = False,
@@ -132,11 +155,12 @@ def average(
     runs: options.RunPaths,
     out: Annotated[Path, Option(help="The new run's folder.")],
     overwrite: options.Overwrite = False,
+    discard_changes: options.DiscardChanges = False,
     device: options.Device = None,
     json: options.Json = False,
 ) -> None:
     """Make one run from several on the same data, weighted on validation."""
-    run = tgkg.average(runs, out, device=device, overwrite=overwrite)
+    run = tgkg.average(runs, out, device=device, overwrite=overwrite, discard_changes=discard_changes)
     weights = zip(runs, run.model.sizes["weights"], strict=True)
     logger.info("Weights: " + ", ".join(f"{path} {weight:.3f}" for path, weight in weights))
     output.print_metrics(run.metrics, json)
@@ -149,6 +173,10 @@ def export(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a run's embeddings as CSV: a name and its vector on each row."""
+    from tgkg.store.files import require_new, write_file
+
+    if out is not None:
+        require_new(out, overwrite, [run])
     text = tgkg.io.to_csv(tgkg.load(run, device="cpu").embeddings(kind).rename(columns=str).reset_index())
     if out is None:
         print(text, end="")

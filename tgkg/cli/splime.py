@@ -63,9 +63,9 @@ def splime(
     for name in given:
         if name not in PARAMETERS[method]:
             logger.warning(f"--{name} has no effect on the method {method}.")
-    if out is not None:
-        output_files(out, overwrite)
     dataset = tgkg.load_dataset(*data, task=task, **reader)
+    if out is not None:
+        output_files(out, overwrite, dataset.sources)
     triples = folding.fit(dataset, on=fit).apply(dataset)
     if out is None:
         logger.info("Nothing was written. Add --out DIR to keep the triples.")

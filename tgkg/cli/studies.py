@@ -12,6 +12,7 @@ import tgkg
 from tgkg.cli import options, output
 from tgkg.cli.runs import load_for_model, resumable, settings_from
 from tgkg.errors import InputError
+from tgkg.models.catalogue import DEFAULT_MODEL
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ def tune(
     data: options.Data,
     reader: dict[str, Any],
     task: options.Task = None,
-    model: options.ModelName = "trace",
+    model: options.ModelName = DEFAULT_MODEL,
     preset: options.Preset = None,
     changes: options.Changes = None,
     epochs: options.Epochs = None,

@@ -15,12 +15,9 @@ UNKNOWN = int(np.iinfo(np.int64).min)
 
 DAY = 86_400
 _MONDAY = 4 * DAY
+_MEAN_MONTH = 2_629_746  # seconds
 _SECONDS = {"week": 7 * DAY, "day": DAY, "h": 3600, "min": 60, "s": 1}
 _MONTHS = {"year": 12, "month": 1}
-# A stray is further from the median than so many median distances, and than so many days or integers.
-_STRAY_SPREADS = 50
-_STRAY_DAYS = 5 * 365
-_STRAY_INTEGERS = 500
 _SPELLINGS = {"w": "week", "d": "day", "hour": "h", "minute": "min", "second": "s", "sec": "s", "y": "year"}
 
 
@@ -30,20 +27,6 @@ def _months(moments: np.ndarray) -> np.ndarray:
 
 def _first_day(months: np.ndarray) -> np.ndarray:
     return months.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
-
-
-def strays(moments: np.ndarray, dated: bool) -> np.ndarray:
-    """A mask of the few moments that lie very far from all others, as a mistyped year does."""
-    known = moments != UNKNOWN
-    points = moments // DAY if dated else moments
-    distinct = np.unique(points[known]).astype(float)
-    if len(distinct) < 3:
-        return np.zeros_like(known)
-    centre = np.median(distinct)
-    distances = np.abs(distinct - centre)
-    reach = max(_STRAY_SPREADS * np.median(distances), _STRAY_DAYS if dated else _STRAY_INTEGERS)
-    are_few = np.count_nonzero(distances > reach) <= max(3, len(distinct) // 100)
-    return known & (np.abs(points - centre) > reach) & are_few
 
 
 @dataclass(frozen=True)
@@ -107,6 +90,11 @@ class Calendar:
         return self.unit != "integer"
 
     @property
+    def seconds(self) -> int:
+        """About how long a step of dates lasts."""
+        return self.length * (_MEAN_MONTH if self.unit == "month" else 1)
+
+    @property
     def name(self) -> str:
         """The step as ``--step`` spells it."""
         if not self.dated:
@@ -127,6 +115,10 @@ class Calendar:
         if self.unit != "month":
             return units
         return np.minimum(_first_day(units) + self.day, _first_day(units + 1) - 1) * DAY
+
+    def step_of(self, moment: int) -> int:
+        """The step of one moment."""
+        return int(self.steps(np.array([moment]))[0])
 
     def format(self, moment: int) -> str | int | None:
         """A moment for display: an ISO date, with its time of day if it has one, or the integer."""

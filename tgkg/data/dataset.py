@@ -2,17 +2,18 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tgkg import limits
 from tgkg.data import intervals, splits
-from tgkg.data.calendar import Calendar, strays
-from tgkg.data.facts import SPLITS, TRAIN, Facts, first_of_each
+from tgkg.data.calendar import UNKNOWN, Calendar
+from tgkg.data.facts import SPLITS, TRAIN, Facts, among, first_of_each
+from tgkg.data.jumps import strays
 from tgkg.data.vocabulary import Vocabulary
 from tgkg.errors import InputError, require_choice
 
@@ -22,10 +23,14 @@ if TYPE_CHECKING:
 TASKS = ("forecast", "complete")
 
 
+def fact_columns(facts: Facts, calendar: Calendar) -> list[np.ndarray]:
+    """The columns in which two rows of one fact agree: the steps and the triple."""
+    return [*map(calendar.steps, facts.bounds), *facts.triple]
+
+
 def distinct_rows(facts: Facts, calendar: Calendar) -> np.ndarray:
     """The positions of the facts that differ in their triple or steps, in time order."""
-    steps = [calendar.steps(bound) for bound in facts.bounds]
-    return first_of_each([*steps, *facts.triple], ties=facts.bounds)
+    return first_of_each(fact_columns(facts, calendar), ties=facts.bounds)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +48,10 @@ class TemporalDataset:
         dropped: The rows that the reader left out, by reason.
         as_of: The moment at which intervals stop, for forecasting. By default, the latest start.
         reader: The reader's options, which later files for the same run reuse.
+        layout: The first table's ``header`` and ``width``, and the ``places`` of its roles.
+        trusted_until: A moment up to which no time is taken for a mistake, and after which all are.
+        doubt: Why the reader could not tell the present. A forecast is then refused.
+        sources: The files and folders that were read. No output may replace them.
     """
 
     facts: Facts
@@ -54,6 +63,10 @@ class TemporalDataset:
     dropped: dict[str, int] = field(default_factory=dict)
     as_of: int | None = None
     reader: dict[str, Any] = field(default_factory=dict)
+    layout: dict[str, Any] | None = None
+    trusted_until: int | None = None
+    doubt: str | None = None
+    sources: tuple[Path, ...] = ()
 
     def __post_init__(self) -> None:
         require_choice("task", self.task, TASKS)
@@ -89,15 +102,27 @@ class TemporalDataset:
         )
 
     @cached_property
+    def _usual_starts(self) -> np.ndarray:
+        stray = strays(np.concatenate(self.facts.bounds), self.calendar.dated)[: len(self.facts)]
+        return (self.facts[~stray] if stray.any() and not stray.all() else self.facts).starts
+
+    @cached_property
+    def present(self) -> int:
+        """The moment from which forecasts start: ``as_of``, or the latest start that is no mistake."""
+        if self.as_of is not None:
+            return self.as_of
+        starts = self.facts.starts
+        if self.trusted_until is not None and starts.min() <= self.trusted_until:
+            return int(starts[starts <= self.trusted_until].max())
+        return int(self._usual_starts.max())
+
+    @cached_property
     def timeline(self) -> Facts:
         """:attr:`stepped`, with intervals unrolled if the task is to forecast."""
         if self.task == "complete" or self.facts.end is None:
             return self.stepped
-        # A mistyped year must neither set the present nor fill centuries with snapshots.
-        stray = strays(np.concatenate(self.facts.bounds), self.calendar.dated)[: len(self.facts)]
-        first, present = intervals.span_of(self.stepped if stray.all() else self.stepped[~stray])
-        if self.as_of is not None:
-            present = int(self.calendar.steps(np.array([self.as_of]))[0])
+        first = self.calendar.step_of(self._usual_starts.min())  # a mistyped year fills no centuries
+        present = self.calendar.step_of(self.present)
         return intervals.unroll(intervals.starting_from(self.stepped, first), present)
 
     @cached_property
@@ -172,30 +197,59 @@ class TemporalDataset:
     def fingerprint(self) -> str:
         """A SHA-256 of the names, calendar, facts and splits."""
         header = [self.entities.keys, self.relations.keys, asdict(self.calendar), self.task]
+        header += [names.names for names in (self.entities, self.relations) if names.names != names.keys]
         digest = hashlib.sha256(json.dumps(header).encode())
         for column in (*self.events.triple, *self.events.bounds, self.split):
             digest.update(column.astype("<i8").tobytes())
         return digest.hexdigest()
 
-    def extended(self, new: "TemporalDataset") -> "TemporalDataset":
-        """These facts and those of ``new``, each once, with no splits. Known names keep their ids."""
-        if new.calendar.dated != self.calendar.dated:
-            given, needed = ("dates" if data.calendar.dated else "plain integers" for data in (new, self))
+    def aligned(self, other: "TemporalDataset") -> "TemporalDataset":
+        """The facts of ``other`` in this data set's ids and calendar. Its new names are appended."""
+        if other.calendar.dated != self.calendar.dated:
+            given, needed = ("dates" if data.calendar.dated else "plain integers" for data in (other, self))
             raise InputError(f"The new times are {given}, but the run's are {needed}.")
-        if (new.facts.end is None) != (self.facts.end is None):
+        if (other.facts.end is None) != (self.facts.end is None):
             raise InputError(
                 "The new facts and the run's must both have an end column, or neither: see --end."
             )
-        entities, entity_ids = self.entities.extended(new.entities)
-        relations, relation_ids = self.relations.extended(new.relations)
-        ids: Sequence[np.ndarray] = (entity_ids, relation_ids, entity_ids)
-        subject, relation, object_ = (table[old] for table, old in zip(ids, new.facts.triple, strict=True))
-        facts = Facts.concatenate(
-            [self.facts, Facts(subject, relation, object_, new.facts.time, new.facts.end)]
-        )
-        if facts.end is not None:  # a row that gives an end replaces the open one with the same start
+        entities, entity_ids = self.entities.extended(other.entities)
+        relations, relation_ids = self.relations.extended(other.relations)
+        facts = other.facts.renumbered(entity_ids, relation_ids)
+        return replace(self, facts=facts, entities=entities, relations=relations)
+
+    def extended(self, new: "TemporalDataset") -> "TemporalDataset":
+        """These facts and those of ``new``, each once, with no splits. Known names keep their ids.
+
+        An end in ``new`` replaces the known end of that interval. An open row reopens nothing.
+        """
+        added = self.aligned(new)
+        own = self.facts
+        if added.facts.end is not None:
+            closed = added.facts[added.facts.end != UNKNOWN]
+            own = own[~among(intervals.identity(own), intervals.identity(closed))]
+        known = among(fact_columns(added.facts, self.calendar), fact_columns(own, self.calendar))
+        facts = Facts.concatenate([own, added.facts[~known]])
+        if facts.end is not None:
             facts = facts[intervals.without_superseded(facts)]
-        facts = facts[distinct_rows(facts, self.calendar)]
-        as_of = None if self.as_of is None else max(self.as_of, int(new.facts.time.max()))
-        as_of = as_of if new.as_of is None else new.as_of
-        return replace(self, facts=facts, entities=entities, relations=relations, as_of=as_of)
+        return replace(added, facts=facts[distinct_rows(facts, self.calendar)])
+
+    def compacted(self, keeping: "TemporalDataset | None" = None) -> "TemporalDataset":
+        """Without the names that no fact uses.
+
+        The rest are sorted, as a table's are; or with ``keeping``, they follow all of its names.
+        """
+        facts = self.facts
+        uses = {"entities": np.concatenate([facts.subject, facts.object]), "relations": facts.relation}
+        vocabularies = {}
+        new_ids = []
+        for kind, ids in uses.items():
+            names: Vocabulary = getattr(self, kind)
+            used = np.bincount(ids, minlength=len(names)) > 0
+            used[: 0 if keeping is None else len(getattr(keeping, kind))] = True
+            kept = np.flatnonzero(used)
+            if keeping is None:
+                kept = np.array(sorted(kept.tolist(), key=names.keys.__getitem__), np.int64)
+            vocabularies[kind] = names.take(kept)
+            new_ids.append(np.zeros(len(names), np.int64))
+            new_ids[-1][kept] = np.arange(len(kept))
+        return replace(self, facts=facts.renumbered(*new_ids), **vocabularies)  # type: ignore[arg-type]

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tgkg.data.calendar import UNKNOWN
+
 SPLITS = ("train", "valid", "test")
 TRAIN, VALID, TEST = range(3)
 
@@ -28,6 +30,13 @@ def row_keys(columns: Sequence[np.ndarray]) -> np.ndarray:
         key -= low
         size *= width
     return key
+
+
+def among(rows: Sequence[np.ndarray], others: Sequence[np.ndarray]) -> np.ndarray:
+    """A mask of the ``rows`` that ``others`` hold too. Both are lists of columns."""
+    key = row_keys([np.concatenate(pair) for pair in zip(rows, others, strict=True)])
+    own, other = np.split(key, [len(rows[0])])
+    return np.isin(own, other)
 
 
 def first_of_each(columns: Sequence[np.ndarray], ties: Sequence[np.ndarray] = ()) -> np.ndarray:
@@ -89,6 +98,18 @@ class Facts:
     def bounds(self) -> list[np.ndarray]:
         """The time column, and the end column if there is one."""
         return [self.time] if self.end is None else [self.time, self.end]
+
+    @property
+    def starts(self) -> np.ndarray:
+        """The known starts, or if there are none the known ends."""
+        known = [bound[bound != UNKNOWN] for bound in self.bounds]
+        return known[0] if len(known[0]) else known[-1]
+
+    def renumbered(self, entities: np.ndarray, relations: np.ndarray) -> "Facts":
+        """The triples and times alone, with each id looked up in these tables."""
+        return Facts(
+            entities[self.subject], relations[self.relation], entities[self.object], self.time, self.end
+        )
 
     @staticmethod
     def concatenate(parts: Sequence["Facts"]) -> "Facts":

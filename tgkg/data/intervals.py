@@ -1,4 +1,4 @@
-"""Facts with a start and an end, as each task reads them. Times here are steps."""
+"""Facts with a start and an end, as each task reads them. Times here are steps, or else moments."""
 
 from dataclasses import replace
 
@@ -7,12 +7,7 @@ import numpy as np
 from tgkg import limits
 from tgkg.data.calendar import UNKNOWN
 from tgkg.data.facts import Facts, first_of_each, row_keys
-
-
-def span_of(facts: Facts) -> tuple[int, int]:
-    """The earliest and the latest start, or end if no start is known."""
-    known = next(bound[bound != UNKNOWN] for bound in facts.bounds if (bound != UNKNOWN).any())
-    return int(known.min()), int(known.max())
+from tgkg.errors import InputError
 
 
 def starting_from(facts: Facts, first: int) -> Facts:
@@ -31,16 +26,18 @@ def unroll(facts: Facts, present: int) -> Facts:
     last = np.where(facts.end == UNKNOWN, present, np.minimum(facts.end, present))
     first = np.where(facts.time == UNKNOWN, last, facts.time)
     counts = np.where(first > present, 0, np.maximum(last - first, 0) + 1)
-    limits.require_within(
-        int(counts.sum(dtype=np.float64)),
-        limits.MAX_UNROLLED_FACTS,
-        "facts after unrolling intervals into steps",
-        "Use a longer --step, or --task complete.",
-    )
-    source = np.repeat(np.arange(len(facts)), counts)  # [points]: the interval of each
-    time = np.arange(len(source)) + (first - counts.cumsum() + counts)[source]
-    points = replace(facts[source], time=time, end=None)
-    return points[first_of_each([time, *points.triple], ties=[source])]
+    total = int(counts.sum(dtype=np.float64))
+    what = "facts after unrolling intervals into steps"
+    advice = "Use a longer --step, or --task complete."
+    limits.require_within(total, limits.MAX_UNROLLED_FACTS, what, advice)
+    limits.require_within(int(counts.max()), limits.MAX_UNROLLED_STEPS, "steps in one interval", advice)
+    try:
+        source = np.repeat(np.arange(len(facts)), counts)  # [points]: the interval of each
+        time = np.arange(len(source)) + (first - counts.cumsum() + counts)[source]
+        points = replace(facts[source], time=time, end=None)
+        return points[first_of_each([time, *points.triple], ties=[source])]
+    except MemoryError:
+        raise InputError(f"There is too little memory for the {total:,} {what}. {advice}") from None
 
 
 def close(facts: Facts, reference: Facts) -> Facts:
@@ -55,8 +52,22 @@ def close(facts: Facts, reference: Facts) -> Facts:
     )
 
 
+def identity(facts: Facts) -> list[np.ndarray]:
+    """The columns that two rows about one interval share: its triple and start. Without a start, its end."""
+    assert facts.end is not None
+    return [facts.time, *facts.triple, np.where(facts.time == UNKNOWN, facts.end, 0)]
+
+
 def without_superseded(facts: Facts) -> np.ndarray:
-    """A mask that leaves out each open fact whose triple and start also occur with an end."""
-    key = row_keys([facts.time, *facts.triple])
+    """A mask that leaves out each open interval that another row closes."""
+    key = row_keys(identity(facts))
     is_open = facts.end == UNKNOWN
     return ~(is_open & np.isin(key, key[~is_open]))
+
+
+def with_rival_ends(facts: Facts) -> np.ndarray:
+    """One row of each interval that has several ends."""
+    assert facts.end is not None
+    rows = first_of_each([*identity(facts), facts.end])
+    _, first, counts = np.unique(row_keys(identity(facts[rows])), return_index=True, return_counts=True)
+    return rows[first[counts > 1]]

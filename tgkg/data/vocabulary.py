@@ -1,6 +1,8 @@
 """Names and their ids."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -8,9 +10,22 @@ import numpy as np
 
 from tgkg.errors import unknown
 
+_INVISIBLE = re.compile("[\xad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
+_SPACING = re.compile(r"[\s_]+")
+_PADDING = re.compile(r"\0 ?0*(\d+)(?:\.0*)? ?(?=\0)")
 
-def _loose(name: str) -> str:
-    return " ".join(name.replace("_", " ").strip("<>").casefold().split())
+
+def loosely(names: Sequence[str]) -> list[str]:
+    """Each name without its case, width, spacing and invisible marks, or a number's needless zeros."""
+    text = "\0".join(["", *(name.replace("\0", " ") for name in names), ""])  # one pass is far faster
+    text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text).casefold())
+    text = _PADDING.sub("\0\\1", _SPACING.sub(" ", text))
+    return [name.strip(" <>") for name in text.split("\0")[1:-1]]
+
+
+def kind_key(role: str, name: str) -> str:
+    """The key of a subject or object, where the two columns number different things."""
+    return f"{role}:{name}"
 
 
 def words_of(name: str) -> list[str]:
@@ -46,15 +61,33 @@ class Vocabulary:
     @cached_property
     def _loose(self) -> dict[str, list[int]]:
         matches: dict[str, list[int]] = {}
-        for index, name in enumerate(self.names):
-            matches.setdefault(_loose(name), []).append(index)
+        for index, name in enumerate(loosely(self.names)):
+            matches.setdefault(name, []).append(index)
         return matches
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._exact
+
+    @cached_property
+    def twins(self) -> list[list[str]]:
+        """The groups of keys that differ only as :func:`loosely` forgives."""
+        loose = loosely(self.keys)
+        groups: dict[str, list[str]] = {name: [] for name, count in Counter(loose).items() if count > 1}
+        for key, name in zip(self.keys, loose, strict=True) if groups else ():
+            if name in groups:
+                groups[name].append(key)
+        return list(groups.values())
+
+    def take(self, ids: np.ndarray) -> "Vocabulary":
+        """The names of ``ids``, numbered in that order."""
+        chosen = ids.tolist()
+        return Vocabulary([self.names[index] for index in chosen], [self.keys[index] for index in chosen])
+
     def find(self, name: str, kind: str = "name") -> int:
-        """The id of a name or key. Case and ``_`` for a space are forgiven where one name fits."""
+        """The id of a name or key. What :func:`loosely` drops is forgiven where one name fits."""
         if name in self._exact:
             return self._exact[name]
-        matches = self._loose.get(_loose(name), [])
+        matches = self._loose.get(loosely([name])[0], [])
         if len(matches) != 1:
             raise unknown(kind, name, self.names)
         return matches[0]

@@ -16,9 +16,10 @@ from tgkg.datasets.ids import folder_ids
 from tgkg.errors import InputError
 from tgkg.io.files import FileOptions
 from tgkg.io.header import find_body
-from tgkg.io.layout import ROLES, Choices, Layout, find_layout
+from tgkg.io.layout import Layout, choices_in, find_layout
+from tgkg.io.precedent import Precedent
 from tgkg.io.presets import Preset, preset_named
-from tgkg.io.reader import dataset_of, with_as_of
+from tgkg.io.reader import dataset_of
 from tgkg.io.rows import Rows, read_columns
 from tgkg.io.table import Column, Table
 
@@ -77,22 +78,23 @@ def _with_valid(data: TemporalDataset, split: np.ndarray) -> np.ndarray:
 def _read_rows(
     folder: Path, files: dict[str, list[Path]], options: dict[str, Any]
 ) -> tuple[Rows, np.ndarray]:
-    """The rows of all ``files``, and the split of each."""
-    opening = FileOptions(options.get("encoding"), options.get("separator"), options.get("sheet"))
+    """The rows of all ``files``, and the split of each of their tables."""
+    skip = bool(options.get("skip_bad_rows"))
+    opening = FileOptions(options.get("encoding"), options.get("separator"), options.get("sheet"), skip)
     tables = [(part, table) for part, name in enumerate(SPLITS) for table in opening.tables(files[name])]
-    choices: Choices = {
-        role: choice for role, choice in options.items() if role.removesuffix("_label") in (*ROLES, "end")
-    }
+    choices = choices_in(options)
     preset = preset_named(options["format"]) if "format" in options else None
     marked = any(_has_markers(table) for _, table in tables)
     rows = Rows()
     parts = []
     for part, table in tables:
+        earlier = Precedent(rows.layouts[0].record) if rows.layouts else None
         if marked and table.head:
             _add_marked(rows, table)
-        elif layout := find_layout(table, choices, preset, options.get("header")):
+        elif layout := find_layout(table, choices, preset, options.get("header"), earlier):
             headless = layout.body.names is None
-            rows.add(layout, read_columns(layout, exact=headless), keep_timeless="end" in layout.places)
+            columns = read_columns(layout, exact=headless, skip_bad_rows=skip)
+            rows.add(layout, columns, keep_timeless="end" in layout.places)
             if headless:  # a small valid or test file must not be judged anew
                 positions = {role: place for role, place in layout.places.items() if isinstance(place, int)}
                 choices = positions | choices
@@ -100,10 +102,10 @@ def _read_rows(
             continue
         parts.append(part)
     rows.require_facts(str(folder))
-    return rows, np.repeat(np.array(parts, np.int8), rows.sizes)
+    return rows, np.array(parts, np.int8)
 
 
-def read_folder(folder: Path, task: str | None, as_of: Any = None, **options: Any) -> TemporalDataset:
+def read_folder(folder: Path, task: str | None, **options: Any) -> TemporalDataset:
     """Reads a folder's splits as they are, repeated rows included, with the table reader's ``options``."""
     files = split_files(folder)
     for name, paths in files.items():
@@ -113,12 +115,13 @@ def read_folder(folder: Path, task: str | None, as_of: Any = None, **options: An
         raise InputError(
             f"{folder} has no test file. Add one, or give {files['train'][0]} as a table to have it split."
         )
-    rows, split = _read_rows(folder, files, options)
-    data = dataset_of(rows, options, partial(folder_ids, folder), lambda timing: split)
+    rows, parts = _read_rows(folder, files, options)
+    data = dataset_of(rows, options, partial(folder_ids, folder), lambda timing: parts.repeat(rows.sizes))
+    split = parts.repeat(rows.sizes)
     if task is None:
         in_order = data.facts.end is None and splits.follow_in_time(data.stepped.time, split)
         task = "forecast" if in_order else "complete"
     data = data.for_task(task)
     if not files["valid"]:
         data = replace(data, facts=replace(data.facts, split=_with_valid(data, split)))
-    return with_as_of(data, as_of)
+    return replace(data, sources=tuple(path.absolute() for path in (folder, *folder.iterdir())))

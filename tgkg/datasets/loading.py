@@ -12,8 +12,9 @@ from tgkg.datasets.folders import read_folder, split_files
 from tgkg.errors import InputError, require_choice, unknown
 from tgkg.io.files import Source
 from tgkg.io.layout import option_of
-from tgkg.io.reader import read_table
+from tgkg.io.reader import give_notices, read_table
 
+READER_OPTIONS = tuple(inspect.signature(read_table).parameters)[1:]
 _SAMPLE = "baseball"
 
 
@@ -43,7 +44,7 @@ def load_dataset(*sources: Source, task: str | None = None, **reader_options: An
         require_choice("task", task, TASKS)
     options = {name: value for name, value in reader_options.items() if value is not None}
     for name in options:
-        require_choice("option", name, list(inspect.signature(read_table).parameters)[1:])
+        require_choice("option", name, READER_OPTIONS)
     listed = [
         part for source in sources for part in (source if isinstance(source, list | tuple) else [source])
     ]
@@ -51,7 +52,9 @@ def load_dataset(*sources: Source, task: str | None = None, **reader_options: An
         name = os.fspath(listed[0])
         path = os.path.expanduser(name)  # noqa: PTH111 (os.path does not raise on an impossible name)
         if os.path.isdir(path) and split_files(Path(path))["train"]:  # noqa: PTH112
-            return read_folder(Path(path), task, **options)
+            folder = read_folder(Path(path), task, **options)
+            give_notices(folder)
+            return folder
         if not os.path.isfile(path) and (data := _load_named(name, task, options)):  # noqa: PTH113
             return data
         if not os.path.exists(path) and not set(name) & set("./\\*?"):  # noqa: PTH110

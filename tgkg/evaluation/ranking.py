@@ -97,7 +97,9 @@ class Ranking:
 
     def report(self) -> dict[str, Any]:
         """The metrics, with the raw ones and every breakdown."""
-        groups = {"unseen": self.unseen, "repeated": self.repeated, "new": ~self.repeated}
+        asks_object = self.queries.relation < self.data.num_relations
+        groups = {"objects": asks_object, "subjects": ~asks_object}
+        groups |= {"unseen": self.unseen, "repeated": self.repeated, "new": ~self.repeated}
         return {
             **self.metrics(),
             "raw": metrics(self.raw),

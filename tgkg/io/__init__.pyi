@@ -1,9 +1,10 @@
-from .cells import read_cells as read_cells
-from .cells import to_csv as to_csv
 from .convert import from_networkx as from_networkx
 from .convert import from_temporal_data as from_temporal_data
 from .convert import to_networkx as to_networkx
 from .convert import to_pandas as to_pandas
 from .convert import to_temporal_data as to_temporal_data
 from .moments import parse_time as parse_time
+from .queries import read_cells as read_cells
+from .queries import read_queries as read_queries
 from .reader import read_table as read_table
+from .results import to_csv as to_csv

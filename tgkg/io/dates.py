@@ -9,6 +9,8 @@ from tgkg.data.calendar import DAY
 ORDERS = ("day-first", "month-first", "year-first")
 CLOCK_START = r"(?:[Tt_:]|,?\s+(?:at +)?)\d{1,2}:\d\d|T\d{4}[\dZ+]"
 """Where a time of day starts after a date."""
+COMPACT_YEAR_LAST = r"^([0-3]?\d)([0-3]\d)(19\d\d|20\d\d)(?:\.0+)?$"
+"""Such as 25122024. A spreadsheet drops a leading zero."""
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
@@ -17,7 +19,7 @@ _MONTHS = {
     for spelling in (name, name[:3], name[:4])
 }
 _CYCLE_DAYS = 146_097  # the calendar repeats every 400 years
-_FIRST_SHORT_YEAR = 69  # two digits stand for 1969 to 2068
+_FIRST_SHORT_YEAR = 69  # two digits stand for 1969 to 2068, until centuries.py places them
 _EPOCH = date(1970, 1, 1).toordinal()
 _FILLER = re.compile(
     r"\b(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b\.?|(?<=\d)(st|nd|rd|th)\b|\bof\b|^'"
@@ -84,6 +86,8 @@ def readings(text: str) -> dict[str, int]:
     text = _FILLER.sub("", text.lower().translate(_DASHES)).strip(" ,")
     if (moment := _other_spelling(text)) is not None:
         return {"": moment}
+    if match := re.fullmatch(COMPACT_YEAR_LAST, text):
+        text = "/".join(match.groups())
     era = _ERA.search(text)
     text = _ERA.sub("", text).strip()
     sign = text[:1] if text[:1] in ("+", "-") else ""

@@ -5,9 +5,9 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +16,8 @@ import pyarrow.csv
 
 from tgkg import limits
 from tgkg.errors import InputError
-from tgkg.io.table import HEAD_ROWS, Column, Row, Table, texts
+from tgkg.io.quotes import records, stray_quotes, tabs_are_quoted
+from tgkg.io.table import HEAD_ROWS, BrokenRow, Column, Row, Table, texts
 from tgkg.io.text import Opener, arrow_file, count_lines, decoded_start, utf8_blocks
 
 _SEPARATORS = "\t;|,"  # a tie goes to the one least likely to be part of a cell
@@ -26,38 +27,13 @@ _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE_BYTES))
 
 
-def _records(lines: Iterable[str], separator: str, quoted: bool, strict: bool = False) -> Any:
-    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    return csv.reader(lines, delimiter=separator, quoting=quoting, strict=strict, skipinitialspace=quoted)
-
-
 def _find_separator(lines: list[str]) -> str:
     def rows_split(separator: str) -> tuple[int, int]:
-        widths = [len(next(_records([line], separator, separator != "\t"), [])) for line in lines]
+        widths = [len(next(records([line], separator, separator != "\t"), [])) for line in lines]
         return sum(width > 2 for width in widths), sum(width > 1 for width in widths)
 
     best = max(_SEPARATORS, key=rows_split)
     return " " if not any(rows_split(best)) and rows_split(" ")[0] == len(lines) > 1 else best
-
-
-def _tabs_are_quoted(text: str) -> bool:
-    """Names in tab-separated files may hold bare quotes. Quotes count only if the file clearly uses them."""
-    lines = io.StringIO(text, newline="").readlines()
-    with_quotes = sum(line.startswith('"') or '\t"' in line for line in lines)
-    if not with_quotes:
-        return False
-    records = []
-    try:
-        for cells in _records(lines, "\t", quoted=True, strict=True):
-            records.append("".join(cells))
-    except csv.Error as error:
-        if "end of data" not in str(error):  # the text may stop inside a cell
-            return False
-    if not any(re.search("[\t\r\n]", record) for record in records):
-        return len(records) == len(lines) < 2 * with_quotes
-    # Two bare quotes can seem to enclose a cell, but then their lines are whole rows.
-    usual = Counter(line.count("\t") for line in lines).most_common(1)[0][0]
-    return any(line.count("\t") != usual for line in lines if '"' in line)
 
 
 class DelimitedTable(Table):
@@ -65,17 +41,24 @@ class DelimitedTable(Table):
 
     row_word = "line"
 
-    def __init__(self, name: str, opener: Opener, encoding: str | None, separator: str | None) -> None:
+    def __init__(
+        self,
+        name: str,
+        opener: Opener,
+        encoding: str | None,
+        earlier_encoding: str | None,
+        separator: str | None,
+    ) -> None:
         self.name = name
         self._open = opener
-        text, self.encoding = decoded_start(name, opener, encoding)
+        text, self.encoding = decoded_start(name, opener, encoding, earlier_encoding)
         if separator is None:
             lines = (line for line in io.StringIO(text, newline="") if line.strip())
             separator = _find_separator(list(itertools.islice(lines, HEAD_ROWS)))
         self.separator = _SEPARATOR_NAMES.get(separator.lower(), separator)
         if len(self.separator.encode()) != 1 or self.separator in '"\r\n':
             raise InputError(f"--separator takes one plain character or 'tab', not {separator!r}.")
-        self.quoted = self.separator != "\t" or _tabs_are_quoted(text)
+        self.quoted = self.separator != "\t" or tabs_are_quoted(text)
 
     def _unquote(self, cell: str) -> str:
         """Removes quotes that parsing left: after a space, or round a cell that needed them."""
@@ -84,56 +67,65 @@ class DelimitedTable(Table):
             return match[1].replace('""', '"')
         return cell
 
-    @contextmanager
-    def _reader(self, strict: bool = False) -> Iterator[Any]:
+    def _lines(self) -> Iterator[str]:
         with io.TextIOWrapper(self._open(), self.encoding, errors="replace", newline="") as lines:
-            first = lines.readline().lstrip("\ufeff")
-            yield _records(itertools.chain([first], lines), self.separator, self.quoted, strict)
+            yield lines.readline().lstrip("\ufeff")
+            yield from lines
 
-    def _unclosed_quote(self, number: int) -> InputError:
-        return InputError(
+    def _unclosed_quote(self, number: int) -> BrokenRow:
+        return BrokenRow(
             f"{self.place(number)}: a quote opens a cell and is not closed. Close or remove it. "
             'A quote inside a quoted cell is written "".'
         )
 
     def rows(self) -> Iterator[Row]:
-        with self._reader() as reader:
-            number = 1
-            try:
-                for cells in reader:
-                    yield Row(number, [self._unquote(cell) if '"' in cell else cell for cell in cells])
-                    number = reader.line_num + 1
-            except csv.Error as error:
-                raise self._unclosed_quote(number) from error
+        reader = records(self._lines(), self.separator, self.quoted)
+        number = 1
+        try:
+            for cells in reader:
+                yield Row(number, [self._unquote(cell) if '"' in cell else cell for cell in cells])
+                number = reader.line_num + 1
+        except csv.Error as error:
+            raise self._unclosed_quote(number) from error
 
     def require_closed_quotes(self) -> None:
         """Refuses a stray quote that swallows the following lines."""
-        with self._reader(strict=True) as reader:
-            while True:
-                number = reader.line_num + 1
-                try:
-                    next(reader)
-                except StopIteration:
-                    return
-                except csv.Error as error:
-                    if reader.line_num > number:
-                        raise self._unclosed_quote(number) from error
+        for number in stray_quotes(self._lines(), self.separator, self.head) if self.quoted else ():
+            raise self._unclosed_quote(number)
 
-    def _require_widths(self, start: int, needed: int, width: int) -> None:
-        """Names the first row that is too short or too long."""
+    def _misfits(self, start: int, needed: int, width: int) -> Iterator[tuple[range, str]]:
+        """The lines of each row that is too short or too long, and what is wrong with it."""
         for number, cells in self.rows():
             if number < start or _is_blank_or_comment(cells):
                 continue
+            text = self.separator.join(cells)
             if len(cells) < needed:
-                raise InputError(
-                    f"{self.place(number)}: the row has {len(cells)} of the {needed} cells that are needed: "
-                    f"{self.separator.join(cells)[:80]!r}. Complete or remove it."
+                fault = (
+                    f"{len(cells)} of the {needed} cells that are needed: {text[:80]!r}. "
+                    "Complete or remove it."
                 )
-            if "".join(cells[width:]).strip():
-                raise InputError(
-                    f"{self.place(number)}: the row has {len(cells)} cells, but the table has {width}. "
+            elif "".join(cells[width:]).strip():
+                fault = (
+                    f"{len(cells)} cells, but the table has {width}. "
                     f"Put quotes round a cell that holds {self.separator!r}, or check --separator."
                 )
+            else:
+                continue
+            yield range(number, number + len(re.split(r"\r\n?|\n", text))), fault
+
+    def _empty_lines(self, numbers: set[int]) -> None:
+        """Goes on with a copy in which these lines are empty, so that the others keep their numbers."""
+        kept = ("\r\n" if number in numbers else line for number, line in enumerate(self._lines(), start=1))
+        self._open = partial(io.BytesIO, "".join(kept).encode())
+        self.encoding = "utf-8"
+
+    def skip_broken_rows(self, positions: Sequence[int], start: int, width: int) -> bool:
+        unclosed = list(stray_quotes(self._lines(), self.separator, self.head)) if self.quoted else []
+        self._empty_lines(set(unclosed))
+        misfits = [lines for lines, _ in self._misfits(start, max(positions) + 1, width)]
+        self._empty_lines(set(itertools.chain(*misfits)))
+        self.skipped = sorted(unclosed + [lines[0] for lines in misfits])
+        return bool(self.skipped)
 
     def _read_even_rows(self, positions: list[int], start: int, width: int) -> tuple[pa.Table, list[str]]:
         """The rows of ``width`` cells, and the text of the others."""
@@ -191,15 +183,15 @@ class DelimitedTable(Table):
         misfit = any("".join(column.values.to_pylist()).strip() for column in columns[len(positions) :])
         odd_cells: list[list[str]] = [[] for _ in positions]  # those of the uneven rows, by column
         for line in uneven:
-            cells: list[str] = next(_records(io.StringIO(line, newline=""), self.separator, self.quoted), [])
+            cells: list[str] = next(records(io.StringIO(line, newline=""), self.separator, self.quoted), [])
             if _is_blank_or_comment(cells):
                 continue
             too_long = bool("".join(cells[width:]).strip())
             misfit = misfit or len(cells) < needed or too_long
             for collected, position in zip(odd_cells, positions, strict=True):
                 collected.append(cells[position] if position < len(cells) else "")
-        if misfit:
-            self._require_widths(start, needed, width)
+        for lines, fault in self._misfits(start, needed, width) if misfit else ():
+            raise BrokenRow(f"{self.place(lines[0])}: the row has {fault}")
         columns = [
             Column.concatenate([column, Column.of(texts(odd))]) if odd else column
             for column, odd in zip(columns, odd_cells, strict=False)

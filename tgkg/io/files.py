@@ -12,7 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, TypeAlias
@@ -63,11 +63,19 @@ def _paths(source: "str | os.PathLike[str]") -> list[Path]:
 
 @dataclass(frozen=True)
 class FileOptions:
-    """How files are opened. Each option is worked out from the file if it is ``None``."""
+    """How files are opened. An option that is ``None`` is worked out from the file.
+
+    Attributes:
+        earlier_encoding: That of the run's first files, which is tried where a file is not Unicode.
+        opened: The paths that :meth:`tables` has read.
+    """
 
     encoding: str | None = None
     separator: str | None = None
     sheet: str | int | None = None
+    skip_bad_rows: bool = False
+    earlier_encoding: str | None = None
+    opened: list[Path] = field(default_factory=list)
 
     def tables(self, sources: "Source | Sequence[Source]") -> Iterator[Table]:
         """The tables in ``sources``, one by one."""
@@ -80,6 +88,7 @@ class FileOptions:
                     f"Cannot read the type {type(source).__name__}. Give paths or a pandas DataFrame."
                 )
             for path in _paths(source):
+                self.opened.append(path.absolute())
                 with reading(str(path)):
                     # A pipe can be read only once.
                     opener: Any = (
@@ -106,12 +115,12 @@ class FileOptions:
             with opener() as stream:
                 content = stream.read()
             try:
-                text = content.decode(encoding_of(name, content, self.encoding))
+                text = content.decode(encoding_of(name, content, self.encoding, self.earlier_encoding))
             except UnicodeError as error:
                 raise InputError(f"Cannot read {name}: {error}. Check --encoding.") from error
-            yield json_table(name, text)
+            yield json_table(name, text, self.skip_bad_rows)
         else:
-            yield DelimitedTable(name, opener, self.encoding, self.separator)
+            yield DelimitedTable(name, opener, self.encoding, self.earlier_encoding, self.separator)
 
     def _open_zip(self, name: str, opener: Opener, depth: int) -> Iterator[Table]:
         with opener() as stream, zipfile.ZipFile(stream) as archive:

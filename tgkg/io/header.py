@@ -31,6 +31,11 @@ class Body:
     sample: list[Row]
     width: int
 
+    @property
+    def start(self) -> int:
+        """The number of the first row of data."""
+        return self.sample[0].number
+
     def cells(self, position: int) -> list[str]:
         """The filled cells of one column of the sample."""
         return [cells[position] for _, cells in self.sample if position < len(cells) and cells[position]]

@@ -2,7 +2,9 @@
 
 import logging
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from tgkg.errors import InputError, unknown
 from tgkg.io.dates import looks_like_time
@@ -10,6 +12,9 @@ from tgkg.io.header import Body, find_body, plain
 from tgkg.io.presets import Preset, presets
 from tgkg.io.table import Table
 from tgkg.io.times import NO_TIME, OPEN_BOUND
+
+if TYPE_CHECKING:
+    from tgkg.io.precedent import Precedent
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +52,11 @@ OBVIOUS_NAMES = {
 Choices = dict[str, str | int]
 
 
+def choices_in(options: Mapping[str, Any]) -> Choices:
+    """Those of the reader's options that choose a column."""
+    return {role: choice for role, choice in options.items() if role.removesuffix("_label") in OBVIOUS_NAMES}
+
+
 def option_of(role: str) -> str:
     """The command-line option that chooses a role's column."""
     return "--" + role.replace("_", "-")
@@ -67,6 +77,11 @@ class Layout:
     body: Body
     preset: Preset
     places: dict[str, int | str]
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """The plain values from which a later table is read alike."""
+        return {"header": self.body.names, "width": self.body.width, "places": self.places}
 
 
 def _is_export(preset: Preset, table: Table, body: Body) -> bool:
@@ -234,15 +249,25 @@ def _expected_names(choices: Choices) -> set[str]:
     return names - {""}
 
 
-def find_layout(table: Table, choices: Choices, preset: Preset | None, header: bool | None) -> Layout | None:
+def find_layout(
+    table: Table,
+    choices: Choices,
+    preset: Preset | None,
+    header: bool | None,
+    earlier: "Precedent | None" = None,
+) -> Layout | None:
     """The layout of ``table``, or ``None`` if it has no rows of data."""
-    body = find_body(table, _expected_names(choices), header)
+    expected = _expected_names(choices) | (set() if earlier is None else earlier.names)
+    body = find_body(table, expected, header if earlier is None else earlier.expects_header(table, header))
     if not body.sample:
         return None
     if preset is None:
         preset = next((known for known in presets().values() if _is_export(known, table, body)), Preset())
     chooser = _Chooser(table, body, preset)
-    chooser.place_roles(choices)
+    chooser.place_roles(choices if earlier is None else earlier.choices_for(table, body, choices))
     chooser.place_end(time_was_given="time" in choices)
     chooser.place_labels()
-    return Layout(table, body, preset, chooser.places)
+    layout = Layout(table, body, preset, chooser.places)
+    if earlier is not None:
+        earlier.require_same_columns(layout)
+    return layout

@@ -2,16 +2,27 @@
 
 import logging
 import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
-from tgkg.data.calendar import DAY, UNKNOWN, Calendar, strays
+from tgkg.data.calendar import DAY, UNKNOWN, Calendar
 from tgkg.data.dataset import TemporalDataset
+from tgkg.data.jumps import doubtful_ending, strays
 from tgkg.errors import InputError
-from tgkg.io.date_columns import AmbiguousTimeError, TimeError, Times, checked_format
+from tgkg.io.date_columns import (
+    USUAL_COUNTS,
+    AmbiguousTimeError,
+    TimeError,
+    Times,
+    checked_format,
+    spelled_dates,
+)
 from tgkg.io.dates import moment_of
 from tgkg.io.frames import text_of
 from tgkg.io.names import in_sorted_order
@@ -25,16 +36,16 @@ _FAR_FUTURE = moment_of(2999)  # databases write 9999-12-31, 4712-12-31 or 2999-
 _OPEN_YEAR = 9999  # stands for no end, where the starts are years too
 _LATEST_YEAR = 3000
 _NAMED_STRAYS = 3
-_USUAL_COUNTS = {"excel": (30_000, 55_000), "unix": (10**8, 10**10), "unix-ms": (10**11, 10**13)}
 
 
 @dataclass(frozen=True)
 class Timing:
-    """The time columns of :class:`~tgkg.data.Facts`, their calendar, and the date format that was settled."""
+    """The time columns of :class:`~tgkg.data.Facts`, their calendar, and the options that were settled."""
 
     columns: dict[str, np.ndarray]
     calendar: Calendar
-    date_format: str | None
+    settled: dict[str, str | None]
+    doubt: str | None
 
 
 def _on_calendar(times: Times, calendar: Calendar) -> np.ndarray:
@@ -44,16 +55,18 @@ def _on_calendar(times: Times, calendar: Calendar) -> np.ndarray:
     )
 
 
-def _parse(cells: Column, rows: Rows, date_format: str | None, step: str | None) -> Times:
-    dated = step is not None and not step.strip().isdigit()
-    times = parse_times(cells.values, date_format, dated, rows.has("end"))
+def _parse(cells: Column, rows: Rows, options: Mapping[str, Any]) -> Times:
+    date_format = checked_format(options.get("date_format")) or rows.layouts[0].preset.date_format
+    step = options.get("step")
+    dated = step is not None and not str(step).strip().isdigit()
+    times = parse_times(cells.values, date_format, dated, rows.has("end"), options.get("last_year"))
     if times.date_format != "integer" or date_format or step:
         return times
     distinct = np.unique(times.moments[times.moments != UNKNOWN])
     if rows.layouts[0].preset.unix_midnights and distinct[0] > 10**8:
         days = parse_times(cells.values, "unix-day")
         return days if len(np.unique(days.moments[days.moments != UNKNOWN])) == len(distinct) else times
-    for name, (low, high) in _USUAL_COUNTS.items():
+    for name, (low, high) in USUAL_COUNTS.items():
         if low < distinct[0] and distinct[-1] < high:
             logger.warning(
                 "The times are read as plain integers. If they are dates, give --date-format %s.", name
@@ -66,19 +79,43 @@ def _name_strays(moments: np.ndarray, cells: Column, rows: Rows, dated: bool) ->
     for value in sorted(set(cells.values.take(np.flatnonzero(strays(moments, dated))).to_pylist()))[
         :_NAMED_STRAYS
     ]:
-        logger.warning("%s: %r lies far from the other times. Check it.", rows.place_of(value), value)
+        logger.warning(
+            f"{rows.place_of(value)}: {value!r} lies far from the other times, and does not set the present. "
+            "Correct it, or give --accept-jump if it is true."
+        )
 
 
-def read_timing(rows: Rows, date_format: str | None, step: str | int | None) -> Timing:
-    """Parses the starts and ends of ``rows`` as one column."""
+def _doubt(
+    moments: np.ndarray, starts: np.ndarray, cells: Column, rows: Rows, calendar: Calendar
+) -> str | None:
+    """The message for a table whose last few times come after a jump."""
+    is_start = np.bincount(starts, minlength=len(moments)) > 0
+    if (ending := doubtful_ending(moments[is_start], calendar)) is None:
+        return None
+    before, after = ending
+    value = cells.values[int((moments == after).argmax())].as_py()
+    return (
+        f"{rows.place_of(value)}: {value!r} comes long after {calendar.format(before)}, and would move "
+        "the present. Correct it, or give --accept-jump if it is true."
+    )
+
+
+def _readable_times(rows: Rows, options: Mapping[str, Any]) -> tuple[Column, Times]:
+    """The starts and ends as one column, and its values parsed. Broken rows are skipped, if that is asked."""
+    while True:
+        cells = rows.column("time", "end") if rows.has("end") else rows.column("time")
+        try:
+            return cells, _parse(cells, rows, options)
+        except TimeError as error:
+            rows.skip_or_refuse(error, bool(options.get("skip_bad_rows")))
+
+
+def read_timing(rows: Rows, options: Mapping[str, Any]) -> Timing:
+    """Parses the starts and ends of ``rows`` as one column, with the reader's ``options``."""
     preset = rows.layouts[0].preset
     intervals = rows.has("end")
-    step = None if step is None else str(step)
-    cells = rows.column("time", "end") if intervals else rows.column("time")
-    try:
-        times = _parse(cells, rows, checked_format(date_format) or preset.date_format, step)
-    except TimeError as error:
-        raise rows.located(error) from None
+    step = None if options.get("step") is None else str(options["step"])
+    cells, times = _readable_times(rows, options)
     moments = times.moments.copy()
     starts = cells.codes[: len(rows)]
     if intervals:
@@ -94,31 +131,48 @@ def read_timing(rows: Rows, date_format: str | None, step: str | int | None) -> 
         raise InputError(f"No fact in {rows.layouts[0].table.name} has a time. Check --time.")
     calendar = Calendar.fit(moments, times.dated, step)
     moments = np.where(moments == UNKNOWN, UNKNOWN, _on_calendar(times, calendar))
-    if times.partial is None:
+    if times.partial is None and not options.get("accept_jump"):
         _name_strays(moments, cells, rows, times.dated)
     columns = dict(zip(("time", "end"), np.split(moments[cells.codes], 1 + intervals), strict=False))
     if times.partial is not None and intervals:
         start, end = np.split(in_sorted_order(cells).codes, 2)
         columns["period"] = np.unique(start * len(cells.values) + end, return_inverse=True)[1]
         columns["partial"] = times.partial[cells.codes].reshape(2, -1).any(0)
-    return Timing(columns, calendar, times.date_format)
+    doubt = _doubt(moments, starts, cells, rows, calendar)
+    return Timing(columns, calendar, {"date_format": times.date_format, "step": step}, doubt)
 
 
-def parse_time(value: Any, data: TemporalDataset) -> int:
+def order_of(cells: Sequence[str], data: TemporalDataset) -> str | None:
+    """The order of day and month that these times settle together, if ``data`` has none."""
+    if data.calendar.dated and "date_format" not in data.reader:
+        remaining = texts(cells)
+        with suppress(InputError):
+            try:
+                return spelled_dates(remaining, None).date_format
+            except TimeError as error:  # those cells fail alone
+                broken = pc.is_in(remaining, error.broken or texts([]))
+                return spelled_dates(remaining.filter(pc.invert(broken)), None).date_format
+    return None
+
+
+def parse_time(value: Any, data: TemporalDataset, order: str | None = None) -> int:
     """The moment of one time, as ``data`` counts it.
 
     Args:
         value: An integer if the data's times are integers. Otherwise a date object, or text: a usual
             spelling, a year, a year and month, or the data's own date format.
         data: The data set.
+        order: ``day-first`` or ``month-first``, if the data has settled none.
     """
     text = "" if pd.isna(value) else text_of(value).strip()
     calendar = data.calendar
-    date_format = checked_format(data.reader.get("date_format")) if calendar.dated else "integer"
+    date_format = checked_format(data.reader.get("date_format", order)) if calendar.dated else "integer"
     if calendar.dated and re.match(r"(\d{4}|[+-]\d+)($|-\d\d-\d\d)", text):
         date_format = None  # ISO, whatever the data's own format
     try:
-        times = parse_times(texts([text]), date_format, calendar.dated)
+        times = parse_times(
+            texts([text]), date_format, calendar.dated, last_year=data.reader.get("last_year")
+        )
         if times.moments[0] != UNKNOWN and times.dated == calendar.dated:
             return int(_on_calendar(times, calendar)[0])
     except AmbiguousTimeError:

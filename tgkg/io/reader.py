@@ -1,23 +1,32 @@
 """The table reader."""
 
+import logging
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tgkg.data import intervals
 from tgkg.data.dataset import TASKS, TemporalDataset, distinct_rows
 from tgkg.data.facts import Facts
 from tgkg.data.vocabulary import Vocabulary
-from tgkg.errors import InputError, require_choice
+from tgkg.errors import InputError, counted, require_choice
 from tgkg.io.files import FileOptions, Source, reading
-from tgkg.io.layout import find_layout
+from tgkg.io.identities import check_shared_ids, name_twins, separate_ids
+from tgkg.io.layout import ROLES, choices_in, find_layout
 from tgkg.io.moments import Timing, parse_time, read_timing
 from tgkg.io.names import numbered
+from tgkg.io.precedent import Precedent
 from tgkg.io.presets import preset_named
-from tgkg.io.rows import Rows, read_columns
+from tgkg.io.rows import Rows, left_out, read_columns
+from tgkg.io.table import Table
+
+logger = logging.getLogger(__name__)
+
+_ONE_TIME = ("as_of", "skip_bad_rows", "accept_jump")  # a later file needs them given again
 
 Numbering = Callable[..., tuple[Vocabulary, list[np.ndarray]]]
 """Takes rows and roles, as :func:`named_columns` does."""
@@ -46,29 +55,57 @@ def dataset_of(
     rows: Rows, options: Mapping[str, Any], number: Numbering, split: Callable[[Timing], np.ndarray | None]
 ) -> TemporalDataset:
     """One fact for each of ``rows``, with the reader's ``options`` and what it has settled besides."""
-    timing = read_timing(rows, options.get("date_format"), options.get("step"))
+    timing = read_timing(rows, options)
+    rows.name_skipped()
+    if options.get("separate_ids"):
+        separate_ids(rows)
+    elif options.get("separate_ids") is None:
+        check_shared_ids(rows)
     entities, (subjects, objects) = number(rows, "subject", "object")
     relations, (relation_ids,) = number(rows, "relation")
     facts = Facts(subjects, relation_ids, objects, split=split(timing), **timing.columns)
-    settled = {**options, "format": rows.layouts[0].preset.name, "date_format": timing.date_format}
-    reader = {name: value for name, value in settled.items() if value is not None}
+    settled = {**options, "format": rows.layouts[0].preset.name, **timing.settled}
+    reader = {name: value for name, value in settled.items() if value is not None and name not in _ONE_TIME}
     if str(reader.get("time")).startswith("="):
         del reader["time"]  # a later file is of a later time
-    return TemporalDataset(
-        facts, entities, relations, timing.calendar, dropped=dict(rows.dropped), reader=reader
-    )
+    data = TemporalDataset(facts, entities, relations, timing.calendar, reader=reader)
+    data = replace(data, dropped=dict(rows.dropped), layout=rows.layouts[0].record)
+    if options.get("as_of") is not None:
+        return _with_as_of(data, options["as_of"])
+    if options.get("accept_jump"):
+        return replace(data, trusted_until=int(facts.starts.max()))
+    return replace(data, doubt=timing.doubt)
 
 
-def with_as_of(data: TemporalDataset, as_of: Any) -> TemporalDataset:
-    """``data``, with its intervals stopped at ``as_of`` if that is given."""
-    if as_of is None:
-        return data
+def _with_as_of(data: TemporalDataset, as_of: Any) -> TemporalDataset:
     if data.facts.end is None:
         raise InputError("--as-of says where intervals stop, and these facts have no end. Give --end too.")
     try:
         return replace(data, as_of=parse_time(as_of, data))
     except InputError as error:
         raise InputError(f"--as-of: {error}") from None
+
+
+def _each_fact_once(data: TemporalDataset) -> TemporalDataset:
+    """Without repeats, and without the open rows of intervals that another row closes."""
+    facts = data.facts
+    current = facts if facts.end is None else facts[intervals.without_superseded(facts)]
+    distinct = current[distinct_rows(current, data.calendar)]
+    dropped = {"closed by another row": len(facts) - len(current), "repeated": len(current) - len(distinct)}
+    return replace(data, facts=distinct, dropped=dict(Counter(data.dropped) + Counter(dropped)))
+
+
+def give_notices(data: TemporalDataset) -> None:
+    """Says which rows were lost, and what in the rest may be a mistake."""
+    if lost := {reason: count for reason, count in data.dropped.items() if reason != "repeated"}:
+        logger.warning(left_out(lost))
+    name_twins(data.entities.twins + data.relations.twins, "If they are one thing, spell it one way.")
+    if data.facts.end is not None and len(rivals := intervals.with_rival_ends(data.facts)):
+        fact = data.named(int(rivals[0]))
+        logger.warning(
+            f"The ends of {counted(len(rivals), 'interval')} conflict, as for "
+            f"{[fact[part] for part in ROLES]}. Each such row is kept, so remove those that are wrong."
+        )
 
 
 def read_table(
@@ -90,6 +127,11 @@ def read_table(
     separator: str | None = None,
     header: bool | None = None,
     sheet: str | int | None = None,
+    last_year: str | int | None = None,
+    separate_ids: bool | None = None,
+    skip_bad_rows: bool = False,
+    accept_jump: bool = False,
+    like: TemporalDataset | None = None,
     task: str = "forecast",
 ) -> TemporalDataset:
     """Reads facts from tables, one a row.
@@ -117,33 +159,47 @@ def read_table(
         separator: The character between cells.
         header: Whether the table has a header row.
         sheet: The name or position of a workbook's sheet.
+        last_year: The latest year that two digits can stand for.
+        separate_ids: Whether subjects and objects are different things, even where they have the same id.
+        skip_bad_rows: Whether to leave out the rows that cannot be read, and name their lines.
+        accept_jump: Whether the last times are true, however long after the others they come.
+        like: Data that was read before. Its options are the defaults, and its columns are looked for.
         task: ``"forecast"`` or ``"complete"``.
 
     Returns:
-        The distinct facts. ``read_table(later_file, **data.reader)`` reads a later file in the same way.
+        The distinct facts.
     """
     require_choice("task", task, TASKS)
-    columns = {
+    named = {
         "subject": subject, "relation": relation, "object": object, "time": time, "end": end,
         "subject_label": subject_label, "relation_label": relation_label, "object_label": object_label,
+        "format": format, "date_format": date_format, "step": step, "as_of": as_of, "last_year": last_year,
+        "encoding": encoding, "separator": separator, "header": header, "sheet": sheet,
+        "separate_ids": separate_ids, "skip_bad_rows": skip_bad_rows, "accept_jump": accept_jump,
     }  # fmt: skip
-    choices = {role: choice for role, choice in columns.items() if choice is not None}
-    preset = None if format is None else preset_named(format)
+    given: dict[str, Any] = {name: value for name, value in named.items() if value is not None}
+    options: dict[str, Any] = given if like is None else {"separate_ids": False} | like.reader | given
+    files = FileOptions(
+        encoding, options.get("separator"), options.get("sheet"), skip_bad_rows, options.get("encoding")
+    )
+    rows = _read_rows(files.tables(source), options, None if like is None else Precedent(like.layout, given))
+    data = dataset_of(rows, options, named_columns, partial(_published_split, rows, task))
+    data = replace(_each_fact_once(data), task=task, sources=tuple(files.opened))
+    give_notices(data)
+    return data
+
+
+def _read_rows(tables: Iterable[Table], options: Mapping[str, Any], earlier: Precedent | None) -> Rows:
+    """The rows of all ``tables``. Without an ``earlier`` one, the first is the precedent for the others."""
+    preset = preset_named(options["format"]) if "format" in options else None
     rows = Rows()
     names = []
-    for table in FileOptions(encoding, separator, sheet).tables(source):
+    for table in tables:
         names.append(table.name)
         with reading(table.name):
-            layout = find_layout(table, choices, preset, header)
+            layout = find_layout(table, choices_in(options), preset, options.get("header"), earlier)
         if layout is not None:
-            rows.add(layout, read_columns(layout))
+            rows.add(layout, read_columns(layout, skip_bad_rows=options["skip_bad_rows"]))
+            earlier = earlier or Precedent(layout.record)
     rows.require_facts(", ".join(names) or "an empty list of files")
-
-    options = {
-        **choices, "format": format, "date_format": date_format, "step": step,
-        "encoding": encoding, "separator": separator, "header": header, "sheet": sheet,
-    }  # fmt: skip
-    data = dataset_of(rows, options, named_columns, partial(_published_split, rows, task))
-    facts = data.facts[distinct_rows(data.facts, data.calendar)]
-    dropped = rows.dropped + Counter(repeated=len(rows) - len(facts))
-    return with_as_of(replace(data, facts=facts, task=task, dropped=dict(dropped)), as_of)
+    return rows

@@ -3,35 +3,38 @@
 import logging
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow.compute as pc
 
 from tgkg import limits
-from tgkg.errors import InputError
+from tgkg.errors import InputError, counted, some_of
 from tgkg.io.date_columns import TimeError
 from tgkg.io.files import reading
 from tgkg.io.layout import NAME_ROLES, Layout
 from tgkg.io.presets import Preset
-from tgkg.io.table import Column, texts
+from tgkg.io.table import BrokenRow, Column, texts
 from tgkg.io.times import is_missing
 
 logger = logging.getLogger(__name__)
 
+_BOUNDS = ("time", "end")
+_NAMED_ROWS = 20
 _SPACES = " \t\r\n"
 _ALL_SPACES = _SPACES + "\xa0\u2002\u2003\u2009\u200b\u200e\u200f\u202f\u3000\ufeff"
 
 
-def _normalised(cell: str) -> str:
+def normalised(cell: str) -> str:
+    """A cell without any kind of space round it, and with its accents composed."""
     return unicodedata.normalize("NFC", cell.strip(_ALL_SPACES))
 
 
 def _cleaned(column: Column, layout: Layout, exact: bool) -> Column:
     column = Column(column.codes, pc.ascii_trim(column.values, _SPACES))
     if not exact:
-        column = column.rewritten(_normalised, pc.invert(pc.string_is_ascii(column.values)))
+        column = column.rewritten(normalised, pc.invert(pc.string_is_ascii(column.values)))
     if layout.preset.rewrites:
         column = column.rewritten(layout.preset.rewrite, pc.is_valid(column.values))
     return column
@@ -41,7 +44,7 @@ def _one_name_a_row(cells: dict[str, Column], role: str, preset: Preset) -> dict
     """Repeats each row for each name in its cell of ``role``. A cell with none becomes an empty one."""
     absent = {"", *preset.missing}
     names = [
-        [name for name in dict.fromkeys(map(_normalised, cell.split(preset.joiner))) if name not in absent]
+        [name for name in dict.fromkeys(map(normalised, cell.split(preset.joiner))) if name not in absent]
         or [""]
         for cell in cells[role].values.to_pylist()
     ]
@@ -57,13 +60,20 @@ def _one_name_a_row(cells: dict[str, Column], role: str, preset: Preset) -> dict
     }
 
 
-def read_columns(layout: Layout, exact: bool = False, ragged: bool = False) -> dict[str, Column]:
+def read_columns(
+    layout: Layout, exact: bool = False, ragged: bool = False, skip_bad_rows: bool = False
+) -> dict[str, Column]:
     """The cleaned cells of each role. With ``exact``, only plain spaces round a cell are removed."""
     table = layout.table
     body = layout.body
     positions = sorted({place for place in layout.places.values() if isinstance(place, int)}) or [0]
     with reading(table.name):
-        columns = table.columns(positions, body.sample[0].number, body.width, ragged)
+        try:
+            columns = table.columns(positions, body.start, body.width, ragged)
+        except BrokenRow:
+            if not (skip_bad_rows and table.skip_broken_rows(positions, body.start, body.width)):
+                raise
+            columns = table.columns(positions, body.start, body.width, ragged)
     read = {
         position: _cleaned(column, layout, exact) for position, column in zip(positions, columns, strict=True)
     }
@@ -88,11 +98,13 @@ class Rows:
         layouts: The tables read.
         parts: For each table, the cells of each role.
         dropped: The rows left out, by reason.
+        bad_times: The times whose rows were skipped.
     """
 
     layouts: list[Layout] = field(default_factory=list)
     parts: list[dict[str, Column]] = field(default_factory=list)
     dropped: Counter[str] = field(default_factory=Counter)
+    bad_times: set[str] = field(default_factory=set)
 
     def __len__(self) -> int:
         return sum(self.sizes)
@@ -113,6 +125,7 @@ class Rows:
         for reason, rows in self._faults(layout, columns, keep_timeless):
             self.dropped += Counter({reason: int(np.count_nonzero(rows & keep))})
             keep &= ~rows
+        self.dropped += Counter(broken=len(layout.table.skipped))
         self.layouts.append(layout)
         self.parts.append(
             columns if keep.all() else {role: column.select(keep) for role, column in columns.items()}
@@ -128,7 +141,7 @@ class Rows:
         for role in NAME_ROLES:
             yield f"empty {role}", columns[role].rows_with(["", *layout.preset.missing])
         if not keep_timeless:
-            bounds = [columns[role] for role in ("time", "end") if role in columns]
+            bounds = [columns[role] for role in _BOUNDS if role in columns]
             missing = [is_missing(bound.values, len(bounds) > 1)[bound.codes] for bound in bounds]
             yield "empty time", np.logical_and.reduce(missing)
 
@@ -149,30 +162,61 @@ class Rows:
     def place_of(self, value: str) -> str:
         """Where a time first stands, for a message."""
         for layout, part in zip(self.layouts, self.parts, strict=True):
-            for role in ("time", "end"):
-                if (
-                    role in part
-                    and isinstance(place := layout.places[role], int)
-                    and part[role].rows_with([value]).any()
-                ):
-                    for number, cells in layout.table.rows():
-                        if place < len(cells) and layout.preset.rewrite(_normalised(cells[place])) == value:
-                            return layout.table.place(number)
+            if any(part[role].rows_with([value]).any() for role in _BOUNDS if role in part):
+                for number in _rows_with_times(layout, {value}):
+                    return layout.table.place(number)
         return self.layouts[0].table.name
 
-    def located(self, error: TimeError) -> InputError:
-        """``error``, with the file and line."""
-        return InputError(f"{self.place_of(error.value)}: {error}")
+    def skip_or_refuse(self, error: TimeError, skip: bool) -> None:
+        """Leaves out the rows with the times that ``error`` is about, or raises it with its file and line."""
+        message = f"{self.place_of(error.value)}: {error}"
+        bad = [] if error.broken is None else error.broken.to_pylist()
+        masks = [
+            np.logical_or.reduce([part[role].rows_with(bad) for role in _BOUNDS if role in part])
+            for part in self.parts
+        ]
+        count = sum(int(mask.sum()) for mask in masks)
+        if not 0 < count <= len(self) / 2:  # then the options are wrong, and not the rows
+            raise InputError(message) from None
+        if not skip:
+            raise BrokenRow(message) from None
+        self.parts = [
+            {role: column.select(~mask) for role, column in part.items()}
+            for part, mask in zip(self.parts, masks, strict=True)
+        ]
+        self.dropped["broken"] += count
+        self.bad_times.update(bad)
+
+    def name_skipped(self) -> None:
+        """Says which rows of each table were skipped as broken."""
+        for layout in self.layouts:
+            table = layout.table
+            timeless = _rows_with_times(layout, self.bad_times) if self.bad_times else ()
+            if numbers := sorted({*table.skipped, *timeless}):
+                places = some_of(list(map(str, numbers)), _NAMED_ROWS)
+                word = table.row_word + "s" * (len(numbers) > 1)
+                logger.warning(
+                    f"Skipped {counted(len(numbers), 'broken row')} of {table.name}: {word} {places}."
+                )
 
     def require_facts(self, sources: str) -> None:
-        """Refuses to go on with no rows, and reports those left out."""
-        reasons = ", ".join(f"{count:,} ({reason})" for reason, count in self.dropped.items())
+        """Refuses to go on with no rows."""
         if not len(self):
-            advice = (
-                f"Rows left out: {reasons}. Check the choice of columns."
-                if reasons
-                else "It has no rows of data."
-            )
+            advice = "It has no rows of data."
+            if self.dropped:
+                advice = f"{left_out(self.dropped)} Check the choice of columns."
             raise InputError(f"There are no facts in {sources}. {advice}")
-        if reasons:
-            logger.warning("Rows left out: %s.", reasons)
+
+
+def left_out(dropped: Mapping[str, int]) -> str:
+    """A sentence that counts the dropped rows."""
+    return f"Rows left out: {', '.join(f'{count:,} ({reason})' for reason, count in dropped.items())}."
+
+
+def _rows_with_times(layout: Layout, values: set[str]) -> Iterator[int]:
+    """The numbers of the rows whose start or end is among ``values``. It reads the table again, slowly."""
+    places = [place for role in _BOUNDS if isinstance(place := layout.places.get(role), int)]
+    for number, cells in layout.table.rows():
+        bounds = (layout.preset.rewrite(normalised(cells[place])) for place in places if place < len(cells))
+        if number >= layout.body.start and not values.isdisjoint(bounds):
+            yield number

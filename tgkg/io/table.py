@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tgkg.errors import InputError
+
 HEAD_ROWS = 100
 _MANY_CELLS = 1_000_000
 
@@ -90,6 +92,13 @@ class Column:
         return Column((used.cumsum(dtype=np.int32) - 1)[codes], self.values.filter(used))
 
 
+class BrokenRow(InputError):
+    """A row that cannot be read, while the others can."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(f"{message} To leave such rows out, give --skip-bad-rows.")
+
+
 class Row(NamedTuple):
     """A row's cells, and the number by which a user finds it."""
 
@@ -103,10 +112,12 @@ class Table(ABC):
     Attributes:
         name: What messages call it.
         header: The column names, if the format keeps them apart from the rows.
+        skipped: The numbers of the broken rows that were left out.
     """
 
     name: str
     header: list[str] | None = None
+    skipped: Sequence[int] = ()
     row_word = "row"
 
     @abstractmethod
@@ -119,6 +130,10 @@ class Table(ABC):
 
         A row may have ``width`` cells at most. Unless ``ragged``, it must reach all ``positions``.
         """
+
+    def skip_broken_rows(self, positions: Sequence[int], start: int, width: int) -> bool:
+        """Leaves out the rows that :meth:`columns` refuses, and says whether there were any."""
+        return False
 
     @cached_property
     def head(self) -> list[Row]:

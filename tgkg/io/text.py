@@ -34,23 +34,7 @@ def _last_line_end(block: bytes) -> int:
     return max(block.rfind(b"\n"), block.rfind(b"\r"))
 
 
-def encoding_of(name: str, content: bytes, encoding: str | None) -> str:
-    """Python's name for ``encoding``, or else for the one that ``content`` is in."""
-    if encoding is None:
-        # With so small a chunk to judge by, the first candidate that decodes all the content wins.
-        # By its default measure of how natural a text looks, it takes some UTF-8 for Windows-1252.
-        match = charset_normalizer.from_bytes(
-            content,
-            steps=1,
-            chunk_size=1,
-            cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"],
-            preemptive_behaviour=False,
-            threshold=10,
-        ).best()
-        if match is None:
-            raise InputError(f"{name} is not UTF-8, UTF-16 or Windows-1252 text. Name its --encoding.")
-        if (encoding := match.encoding) == "cp1252":
-            logger.warning("%s is read as Windows-1252. If names look wrong, give its --encoding.", name)
+def _python_name(encoding: str) -> str:
     try:
         "".encode(encoding)
     except LookupError:
@@ -58,21 +42,51 @@ def encoding_of(name: str, content: bytes, encoding: str | None) -> str:
     return codecs.lookup(encoding).name
 
 
-def decoded_start(name: str, opener: Opener, encoding: str | None) -> tuple[str, str]:
+def encoding_of(name: str, content: bytes, encoding: str | None, earlier: str | None = None) -> str:
+    """Python's name for ``encoding``, or else for Unicode or the ``earlier`` files', as ``content`` fits."""
+    if encoding is not None:
+        return _python_name(encoding)
+    legacy = _python_name(earlier or "cp1252")
+    if earlier and content.isascii() and (b"\0" in content) == (b"\0" in "a".encode(legacy)):
+        return legacy  # nothing speaks against it
+    # With so small a chunk to judge by, the first candidate that decodes all the content wins.
+    # By its default measure of how natural a text looks, it takes some UTF-8 for Windows-1252.
+    match = charset_normalizer.from_bytes(
+        content,
+        steps=1,
+        chunk_size=1,
+        cp_isolation=["utf_8", "utf_16", "utf_32", legacy],
+        preemptive_behaviour=False,
+        threshold=10,
+    ).best()
+    if match is None:
+        raise InputError(
+            f"{name} is not UTF-8, UTF-16 or {earlier or 'Windows-1252'} text. Name its --encoding."
+        )
+    if match.encoding == "cp1252" and not earlier:
+        logger.warning("%s is read as Windows-1252. If names look wrong, give its --encoding.", name)
+    return _python_name(match.encoding)
+
+
+def decoded_start(name: str, opener: Opener, encoding: str | None, earlier: str | None) -> tuple[str, str]:
     """The first lines of a file, and its encoding."""
     with opener() as stream:
         start = stream.read(_START_BYTES)
     _require_short_line(name, max(map(len, start.splitlines()), default=0))
-    if len(start) == _START_BYTES:
-        start = start[: _last_line_end(start)]
-    encoding = encoding_of(name, start, encoding)
+    is_cut = len(start) == _START_BYTES
+    if is_cut:  # after two ASCII bytes that end a group of four, no encoding is inside a character
+        start = start[
+            : next((end for end in range(len(start), 0, -4) if start[end - 2 : end].isascii()), None)
+        ]
+    encoding = encoding_of(name, start, encoding, earlier)
     text = start.decode(encoding, errors="replace")
     if "\0" in text:
         raise InputError(
             f"{name} holds NUL bytes, so it is not a text table. "
             "Save it as CSV, TSV, Parquet, JSON Lines or .xlsx, or name its --encoding."
         )
-    return text.lstrip("\ufeff"), encoding
+    whole_lines = text[: max(text.rfind("\n"), text.rfind("\r"))] if is_cut else text
+    return whole_lines.lstrip("\ufeff"), encoding
 
 
 def count_lines(name: str, blocks: Iterable[bytes]) -> int:

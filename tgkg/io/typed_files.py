@@ -11,31 +11,46 @@ import pyarrow as pa
 from tgkg.errors import InputError, unknown
 from tgkg.io.dates import looks_like_time
 from tgkg.io.frames import FrameTable
-from tgkg.io.table import Table
+from tgkg.io.table import BrokenRow, Table
 from tgkg.io.text import Opener, arrow_file
 
 
-def json_table(name: str, text: str) -> Table:
-    """Reads one record a line, a list of records, or an object that holds one such list."""
+def _json_values(name: str, text: str, skip_bad_rows: bool) -> tuple[list[Any], list[int]]:
+    """The values in ``text``, and the numbers of the lines that were skipped."""
     decode = json.JSONDecoder().raw_decode
     skip = re.compile(r"[\s\ufeff]*").match
-    records: list[Any] = []
+    values = []
+    skipped = []
     position = 0
-    try:
-        while (position := skip(text, position).end()) < len(text):  # type: ignore[union-attr]
+    while (position := skip(text, position).end()) < len(text):  # type: ignore[union-attr]
+        try:
             value, position = decode(text, position)
-            records.extend(value if isinstance(value, list) else [value])
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{name} is not valid JSON: {error}. Repair or remove that line.") from error
+            values.append(value)
+        except (ValueError, RecursionError) as error:
+            message = f"{name} is not valid JSON: {error}. Repair or remove that line."
+            if not re.match(r'[\s\ufeff]*\{".*\n\s*\{', text):  # not one record a line
+                raise InputError(message) from error
+            if not skip_bad_rows:
+                raise BrokenRow(message) from error
+            skipped.append(text.count("\n", 0, position) + 1)
+            position = text.find("\n", position) + 1 or len(text)
+    return values, skipped
+
+
+def json_table(name: str, text: str, skip_bad_rows: bool) -> Table:
+    """Reads one record a line, a list of records, or an object that holds one such list."""
+    values, skipped = _json_values(name, text, skip_bad_rows)
+    records = [record for value in values for record in (value if isinstance(value, list) else [value])]
     if not all(isinstance(record, dict) for record in records):
         raise InputError(f"{name} must hold JSON objects, one for each fact.")
     if len(records) == 1:
         lists = [value for value in records[0].values() if isinstance(value, list) and value]
         lists = [values for values in lists if all(isinstance(value, dict) for value in values)]
         records = lists[0] if len(lists) == 1 else records
-    if records and any(isinstance(value, dict) for value in records[0].values()):
-        return FrameTable(name, pd.json_normalize(records))
-    return FrameTable(name, pd.DataFrame(records, dtype=object))
+    nested = records and any(isinstance(value, dict) for value in records[0].values())
+    table = FrameTable(name, pd.json_normalize(records) if nested else pd.DataFrame(records, dtype=object))
+    table.skipped = skipped
+    return table
 
 
 def parquet_table(name: str, opener: Opener) -> Table:

@@ -14,3 +14,5 @@ MODELS = {
     "splime": "tgkg.models.splime.model:SpliMe",
 }
 """Each path names the module that defines the class. Its presets are the TOML file of that module's stem."""
+
+DEFAULT_MODEL = "trace"

@@ -69,18 +69,19 @@ class Recurrence(Model):
         """Those of one scale at a time are kept, as each takes several times the history's memory."""
         kept = history.index(_counts_by_scale)
         scale = float(self.scale)
-        if scale not in kept:
+        if (counts := kept.get(scale)) is None:
             kept.clear()
-            kept[scale] = _Counts(history, scale)
-        return kept[scale]
+            counts = kept[scale] = _Counts(history, scale)
+        return counts
 
     def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
         counts = self._counts(history)
 
         # Every candidate starts from its share of the relation's answers, which queries of a group share.
-        groups, group = (time * self.num_relations + relation).unique(return_inverse=True)
+        steps, step = time.unique(return_inverse=True)
+        groups, group = (step * self.num_relations + relation).unique(return_inverse=True)
         owner, answer, count = counts.listed(
-            counts.answers, groups % self.num_relations, groups // self.num_relations
+            counts.answers, groups % self.num_relations, steps[groups // self.num_relations]
         )
         total = add_rows(count, owner, len(groups)).clamp_(min=_LEAST_TOTAL)  # [groups]
         floor = torch.tensor(_TIE_BREAK * _FLOOR / self.num_entities)

@@ -9,17 +9,24 @@ from typing import Any
 import numpy as np
 import torch
 
-from tgkg.data.calendar import strays
+import tgkg
 from tgkg.data.dataset import TemporalDataset
+from tgkg.data.facts import Facts
 from tgkg.data.history import History
 from tgkg.errors import InputError
 from tgkg.models.base import CannotExplain, Evidence, Model
 from tgkg.prediction.advice import models_that
 from tgkg.prediction.answering import Answer, Answerer
-from tgkg.prediction.questions import PARTS, Question, parse_question, read_questions
+from tgkg.prediction.cautions import Cautions, next_step
+from tgkg.prediction.questions import PARTS, Question, parse_question
 from tgkg.training.memory import explaining_memory_errors
 
 _REASONS = 5
+_DEFAULT_TOP = 10
+# By default an answer needs this probability, or else this share of the best answer's.
+_REAL_CHANCE = 0.001
+_REAL_SHARE = 0.01
+_RESULT_COLUMNS = ("query", "rank", *PARTS, "probability", "known", "evidence", "error")
 
 
 def named_evidence(reasons: list[Evidence], history: History, data: TemporalDataset) -> list[dict[str, Any]]:
@@ -30,19 +37,38 @@ def named_evidence(reasons: list[Evidence], history: History, data: TemporalData
     return [{"weight": weight, "facts": list(map(data.named, rows))} for rows, weight in weights.items()]
 
 
+def _with_a_real_chance(answers: list[Answer]) -> list[Answer]:
+    least = min(_REAL_CHANCE, _REAL_SHARE * answers[0].probability)
+    return [answer for answer in answers if answer.probability >= least]
+
+
+def _carried(cells: Mapping[str, str]) -> dict[str, str]:
+    """A query's other cells, under names that no column of the result has."""
+    return {
+        f"query_{name}" if name.lower() in _RESULT_COLUMNS else name: cell for name, cell in cells.items()
+    }
+
+
 class Predictor:
     """Joins a model to the facts and names that its answers need.
 
     Args:
         model: The trained model.
         data: All known facts. Those with a name that the model cannot score are left out of its history.
+        learned: The facts that its weights learned from.
         unit: The median gap between training snapshots.
         temperature: Divides the logits.
         device: The model's device.
     """
 
     def __init__(
-        self, model: Model, data: TemporalDataset, unit: float, temperature: float, device: torch.device
+        self,
+        model: Model,
+        data: TemporalDataset,
+        learned: Facts,
+        unit: float,
+        temperature: float,
+        device: torch.device,
     ) -> None:
         self.model = model
         self.data = data
@@ -56,9 +82,8 @@ class Predictor:
         usable &= np.maximum(events.subject, events.object) < len(self.names)
         self.facts = events[usable]
         self.left_out = int((~usable).sum())
-        steps = np.unique(events.time)
-        usual = steps[~strays(data.calendar.moments(steps), data.calendar.dated)]
-        self.next_step = int(usual[-1]) + max(round(unit), 1)  # a mistyped year is not the present
+        self.next_step = next_step(data, unit)
+        self.cautions = Cautions(model, data, learned, self.next_step)
 
     @cached_property
     def history(self) -> History:
@@ -72,33 +97,52 @@ class Predictor:
         return Answerer(self.model, self.history, self.temperature)
 
     @explaining_memory_errors()
-    def rows(self, given: Mapping[str, Any], table: Any, top: int, explain: bool) -> list[dict[str, Any]]:
+    def rows(
+        self, given: Mapping[str, Any], table: Any, top: int | None, explain: bool
+    ) -> list[dict[str, Any]]:
         """The named answers to the ``given`` query, or to each row of ``table``, as plain values.
 
         With a table, what is ``given`` fills its blanks.
         """
-        if top < 1:
+        if top is not None and top < 1:
             raise InputError(f"--top must be at least 1, not {top}.")
         if table is None:
-            question = self._parsed(given)
-            return self._named(question, self._answerer([question], top)[0], explain)
+            return self._answered([self._parsed(given)], top, explain)[0]
+        queries = tgkg.io.read_queries(
+            table, self.data, [part for part in PARTS if given.get(part) is not None]
+        )
         questions: dict[int, Question] = {}
         results: dict[int, list[dict[str, Any]]] = {}
-        for number, cells in enumerate(read_questions(table), start=1):
+        for number, cells in enumerate(queries.parts):
             text = {part: cells.get(part) or given.get(part) for part in PARTS}
             try:
-                questions[number] = self._parsed(text)
+                questions[number] = self._parsed(text, queries.order)
             except InputError as error:
                 unanswered = {"rank": None} | {part: text[part] for part in PARTS[:4]}
                 results[number] = [unanswered | {"probability": None, "known": None, "error": str(error)}]
-        for number, answers in zip(questions, self._answerer(list(questions.values()), top), strict=True):
-            results[number] = [
-                row | {"error": None} for row in self._named(questions[number], answers, explain)
-            ]
-        return [{"query": number, **row} for number in sorted(results) for row in results[number]]
+        for number, rows in zip(
+            questions, self._answered(list(questions.values()), top, explain), strict=True
+        ):
+            results[number] = [row | {"error": None} for row in rows]
+        return [
+            {"query": number + 1, **_carried(other), **row}
+            for number, other in enumerate(queries.other)
+            for row in results[number]
+        ]
 
-    def _parsed(self, given: Mapping[str, Any]) -> Question:
-        question = parse_question(given, self.data, self.history)
+    def _answered(
+        self, questions: list[Question], top: int | None, explain: bool
+    ) -> list[list[dict[str, Any]]]:
+        found = self._answerer(questions, top or _DEFAULT_TOP)
+        results = [
+            self._named(question, answers if top else _with_a_real_chance(answers), explain)
+            for question, answers in zip(questions, found, strict=True)
+        ]
+        self.cautions(questions)
+        return results
+
+    def _parsed(self, given: Mapping[str, Any], order: str | None = None) -> Question:
+        question = parse_question(given, self.data, self.history, order)
         undated_forecast = question.time is None and self.data.task == "forecast"
         return question._replace(time=self.next_step) if undated_forecast else question
 

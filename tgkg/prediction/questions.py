@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 import tgkg
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.history import History
+from tgkg.data.vocabulary import kind_key
 from tgkg.errors import InputError
 from tgkg.prediction.advice import models_that
 
@@ -33,20 +32,24 @@ def _is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and value.strip() in ("", "?"))
 
 
-def parse_question(given: Mapping[str, Any], data: TemporalDataset, history: History) -> Question:
+def parse_question(
+    given: Mapping[str, Any], data: TemporalDataset, history: History, order: str | None = None
+) -> Question:
     """Checks one query against the data's names, and against what the model's ``history`` can hold."""
     values: dict[str, Any] = dict.fromkeys(PARTS)
     for part in PARTS:
         if _is_blank(value := given.get(part)):
             continue
         if part in ("time", "end"):
-            values[part] = int(data.calendar.steps(np.array([tgkg.io.parse_time(value, data)]))[0])
+            values[part] = data.calendar.step_of(tgkg.io.parse_time(value, data, order))
             continue
         is_relation = part == "relation"
         names = data.relations if is_relation else data.entities
-        values[part] = names.find(str(value), "relation" if is_relation else "entity")
+        marked = kind_key(part, str(value))
+        name = marked if marked in names else str(value)
+        values[part] = names.find(name, "relation" if is_relation else "entity")
         if values[part] >= (history.num_forward_relations if is_relation else history.num_entities):
-            advice = "Train it again"
+            advice = "Run tgkg retrain --refit"
             if not is_relation:
                 advice += f", or use {models_that(lambda kind: kind.inductive, data.task)}, which can"
             raise InputError(f"{value!r} is new since training, and this model cannot score it. {advice}.")
@@ -59,14 +62,3 @@ def parse_question(given: Mapping[str, Any], data: TemporalDataset, history: His
         if question.time is None or question.end < question.time:
             raise InputError("--end needs a --time that is no later.")
     return question
-
-
-def read_questions(source: Any) -> list[dict[str, str]]:
-    """The rows of a table of queries, whose columns are named as :data:`PARTS`."""
-    cells = tgkg.io.read_cells(source).rename(columns={"date": "time", "start": "time"})
-    if len(set(cells.columns) & set(PARTS[:3])) < 2 or cells.columns.duplicated().any():
-        raise InputError(
-            "The queries need a header with at least two of subject, relation and object, and optionally "
-            f"time and end, each once. Found: {', '.join(map(str, cells.columns))}."
-        )
-    return cells.to_dict("records")

@@ -3,16 +3,21 @@
 import os
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
 
 import torch
 
 from tgkg import devices
+from tgkg.data.changes import difference
 from tgkg.errors import InputError
+from tgkg.io.sources import require_unread
 from tgkg.models.average import Average
 from tgkg.models.registry import blueprint, is_registered
 from tgkg.models.settings import Settings
 from tgkg.run.record import Record, Training
-from tgkg.run.run import Run, load, require_free
+from tgkg.run.replacing import require_free
+from tgkg.run.run import Run, load
 from tgkg.store.folder import RunFolder
 from tgkg.training import memory
 from tgkg.training.assessment import Assessor
@@ -24,6 +29,7 @@ def average(
     *,
     device: str | torch.device | None = None,
     overwrite: bool = False,
+    discard_changes: bool = False,
 ) -> Run:
     """A run that sums its members' logits, with the weights that make the validation answers most likely.
 
@@ -31,7 +37,8 @@ def average(
         runs: Two or more runs of tgkg's models on the same data and task, or their folders.
         out: The folder for the new run. It holds copies of the members.
         device: By default a GPU, if there is one.
-        overwrite: Whether to replace a run in ``out``.
+        overwrite: Whether to replace a run in ``out``, other than a member.
+        discard_changes: Whether to replace it even if it has updates that the members lack.
     """
     if len(runs) < 2:
         raise InputError("An average needs at least two runs.")
@@ -39,6 +46,7 @@ def average(
         require_free(RunFolder(out))
     place = devices.choose_device(device)
     members = [run if isinstance(run, Run) else load(run, device=place) for run in runs]
+    require_unread([] if out is None else [Path(out)], [run.path for run in members if run.path])
     data = members[0].data
     for number, run in enumerate(members, start=1):
         label = run.path or f"Run {number}"
@@ -65,7 +73,9 @@ def average(
     result = Run(model, data, record, place)
     for run in members:
         if run.known is not run.data:
-            result.update(run.known)
+            added, removed = difference(run.data, run.known)
+            checked = replace(added, as_of=run.known.as_of, trusted_until=run.known.present)
+            result.update(checked, remove=removed, step=data.calendar.name)
     if out is not None:
-        result.save(out, overwrite)
+        result.save(out, overwrite, discard_changes)
     return result

@@ -2,24 +2,28 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, cast
 
 import torch
 
+import tgkg
 from tgkg import devices
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import SPLITS
 from tgkg.data.history import History
+from tgkg.data.summary import account_of, note_repeats
 from tgkg.errors import InputError
 from tgkg.models.base import Model
+from tgkg.models.catalogue import DEFAULT_MODEL
 from tgkg.models.registry import blueprint, model_class, model_name, rebuild
 from tgkg.models.settings import Settings
-from tgkg.run.jobs import define_job, resumed_job
+from tgkg.run.jobs import OtherJob, define_job, resumed_job
 from tgkg.run.record import Record, Training
-from tgkg.run.run import Run, load, require_free
+from tgkg.run.replacing import lost_changes, require_free, require_no_loss
+from tgkg.run.run import Run, load
 from tgkg.store.folder import FINISHED, UNFINISHED, RunFolder
 from tgkg.training import memory, processes
 from tgkg.training.assessment import Assessor
@@ -30,9 +34,28 @@ from tgkg.training.trainer import Diverged, Epoch, Trainer, seeded_for
 
 Listener = Callable[[Epoch], None]
 
+_LAST_GOOD = " The last good weights are saved as the run in {}."
 
-def data_for(kind: type[Model], data: TemporalDataset, task: str | None) -> TemporalDataset:
-    """``data`` for the named task; by default for its own, unless the model has only the other."""
+
+def only_task(kind: type[Model]) -> str | None:
+    """The model's task, if it has but one."""
+    return kind.tasks[0] if len(kind.tasks) == 1 else None
+
+
+def data_for(
+    kind: type[Model], data: Any, task: str | None, options: dict[str, Any]
+) -> tuple[TemporalDataset, dict[str, Any]]:
+    """``data`` for the named task; by default for its own, unless the model has only the other.
+
+    Anything but a data set is loaded, with those ``options`` that are the reader's. The rest are returned.
+    """
+    if not isinstance(data, TemporalDataset):
+        from tgkg.datasets.loading import READER_OPTIONS
+
+        own = {field.name for field in fields(kind.settings_class)}
+        reader = {name: options[name] for name in READER_OPTIONS if name in options.keys() - own}
+        options = {name: value for name, value in options.items() if name not in reader}
+        data = tgkg.load_dataset(data, task=task or only_task(kind), **reader)
     chosen = data.for_task(task or (data.task if data.task in kind.tasks else kind.tasks[0]))
     if chosen.task not in kind.tasks:
         raise InputError(f"The model {model_name(kind)} cannot {task}. It takes --task {kind.tasks[0]}.")
@@ -41,7 +64,9 @@ def data_for(kind: type[Model], data: TemporalDataset, task: str | None) -> Temp
             f"{data.name} is split to {data.task}, not to {chosen.task}. Choose another model or data set, "
             f"or load it with task={chosen.task!r} if it has both splits."
         )
-    return chosen
+    if chosen.task == "forecast" and chosen.doubt:
+        raise InputError(chosen.doubt)
+    return chosen, options
 
 
 @dataclass
@@ -109,15 +134,93 @@ def _fit_run(fit: _Fitter, data: TemporalDataset, device: torch.device) -> Run:
     return Run(model, data, {**record, "refit": True, "refit_log": training["log"]}, device)
 
 
-def _saved_job(folder: RunFolder) -> tuple[dict[str, Any], bool] | None:
-    """The job of the folder's latest run, if it has one, and whether that is finished."""
-    manifest = next(filter(folder.has, (UNFINISHED, FINISHED)), None)
-    return None if manifest is None else (folder.record(manifest)["job"], manifest == FINISHED)
+def _diverged(epoch: int, kept: str) -> InputError:
+    return InputError(f"The loss became NaN in epoch {epoch}.{kept} Lower the rate: --set lr=...")
+
+
+def fit_run(
+    kind: type[Model],
+    data: TemporalDataset,
+    checkpoints: Checkpoints,
+    device: torch.device,
+    progress: bool,
+    listeners: Sequence[Listener] = (),
+) -> Run:
+    """The run of the checkpoints' job, which is not saved. If it diverged, its record says so."""
+    job = checkpoints.job
+    settings = kind.settings_class.parse(job["settings"])
+    shown = Progress(settings.epochs, progress and processes.number() == 0)
+    with (
+        seeded_for(job["seed"], 0, device),
+        memory.explaining_memory_errors(training=True),
+        memory.recycling_memory(),
+    ):
+        shown.say(account_of(data))
+        if processes.number() == 0:
+            note_repeats(data)
+        fit = _Fitter(kind, settings, job["seed"], checkpoints, shown, listeners)
+        run = _fit_run(fit, data, device)
+    if fit.diverged_in:
+        run.record["diverged_in"] = fit.diverged_in
+    return run
+
+
+def finish(run: Run, folder: RunFolder | None) -> Run:
+    """Saves a new run in a locked folder. One that diverged is an error, and never replaces a sound one."""
+    epoch = run.record.get("diverged_in")
+    kept = ""
+    if folder is not None and processes.number() == 0:
+        if epoch and _holds_a_sound_run(folder):
+            folder.discard_checkpoint()
+            kept = f" The earlier run in {folder.path} is kept."
+        else:
+            run.write(folder)
+            kept = _LAST_GOOD.format(folder.path)
+    if epoch:
+        raise _diverged(epoch, kept)
+    return run
+
+
+def _holds_a_sound_run(folder: RunFolder) -> bool:
+    try:
+        return "diverged_in" not in folder.record()
+    except InputError:
+        return False
+
+
+def _claim(
+    folder: RunFolder,
+    job: dict[str, Any],
+    data: TemporalDataset,
+    resume: bool,
+    overwrite: bool,
+    discard_changes: bool,
+) -> dict[str, Any] | None:
+    """The job to train in a locked folder, or ``None`` if it holds that job's result already."""
+    if resume and folder.has(UNFINISHED):
+        job = resumed_job(folder.record(UNFINISHED)["job"], job, data, folder)
+    elif resume and folder.has(FINISHED):
+        with suppress(
+            *([OtherJob] if overwrite else [])
+        ):  # its replacement stopped before a first checkpoint
+            record = folder.record()
+            resumed_job(record["job"], job, data, folder)
+            if "diverged_in" in record:
+                raise _diverged(record["diverged_in"], _LAST_GOOD.format(folder.path))
+            if not (overwrite and lost_changes(folder, data)):
+                return None
+    elif not overwrite:
+        require_free(folder)
+    if not discard_changes:
+        require_no_loss(folder, data)
+    if not resume:
+        folder.discard_checkpoint()
+    return job
 
 
 def train(
-    data: TemporalDataset,
-    model: str | type[Model] = "trace",
+    data: "TemporalDataset | Any",
+    model: str | type[Model] = DEFAULT_MODEL,
     *,
     task: str | None = None,
     preset: str | None = None,
@@ -126,6 +229,7 @@ def train(
     out: str | os.PathLike[str] | None = None,
     resume: bool = False,
     overwrite: bool = False,
+    discard_changes: bool = False,
     refit: bool = False,
     progress: bool = True,
     tensorboard: str | os.PathLike[str] | None = None,
@@ -135,7 +239,7 @@ def train(
     """Trains a model, keeps its best epoch on validation, calibrates it and tests it.
 
     Args:
-        data: The facts.
+        data: The facts: a data set, or anything that :func:`tgkg.load_dataset` loads.
         model: A registered name, or your own :class:`~tgkg.models.Model` class.
         task: ``"forecast"`` or ``"complete"``. By default the data's, unless the model has only the other.
         preset: One of the model's presets. By default a benchmark's own, or ``small`` for other data.
@@ -144,47 +248,36 @@ def train(
         out: The folder for the run and its checkpoints.
         resume: Whether to continue an interrupted run in ``out``.
         overwrite: Whether to replace a run in ``out``. It stays usable until the new one is saved.
+        discard_changes: Whether to replace it even if it has updates that ``data`` lacks.
         refit: Whether to train again on all splits, for the epochs that validation chose.
         progress: Whether to show progress on standard error.
         tensorboard: A folder for TensorBoard's logs.
         on_epoch: Called with each epoch's entry in the log.
-        settings: Changes to the model's settings, such as ``epochs=5`` or ``dim=128``.
+        settings: Changes to the model's settings, such as ``epochs=5`` or ``dim=128``; and for a
+            table, the options of :func:`tgkg.read_table`.
     """
     kind = model_class(model)
-    data = data_for(kind, data, task)
+    data, settings = data_for(kind, data, task, settings)
     place = devices.choose_device(device)
-    job, chosen = define_job(kind, data, preset, settings, seed, place)
-    job["refit"] = refit
+    job = define_job(kind, data, preset, settings, seed, place)[0] | {"refit": refit}
     if resume and out is None:
         raise InputError("--resume needs --out, the folder of the run to continue.")
     with ExitStack() as stack:
-        stack.enter_context(seeded_for(seed, 0, place))
+        stack.enter_context(devices.using(place))
         processes.join(place)
         first = processes.number() == 0
         folder = None if out is None else RunFolder(out)
         if folder is not None:
             if first:
                 stack.enter_context(folder.locked())
-            if resume and (found := processes.from_first(partial(_saved_job, folder))):
-                saved, finished = found
-                job = resumed_job(saved, job, folder)
-                chosen = replace(chosen, **job["device_defaults"])
-                if finished:
-                    return load(folder.path, kind, place)
-            if first and not (resume or overwrite):
-                require_free(folder)
-        stack.enter_context(memory.explaining_memory_errors(training=True))
-        stack.enter_context(memory.recycling_memory())
+            claimed = processes.from_first(
+                partial(_claim, folder, job, data, resume, overwrite, discard_changes)
+            )
+            if claimed is None:
+                return load(folder.path, kind, place)
+            job = claimed
         listeners: list[Listener] = [TensorBoardLog(os.fspath(tensorboard))] if tensorboard and first else []
         listeners += [on_epoch] if on_epoch else []
-        shown = Progress(chosen.epochs, progress and first)
-        fit = _Fitter(kind, chosen, seed, Checkpoints(folder, job, resume), shown, listeners)
-        run = _fit_run(fit, data, place)
-        if folder is not None and first:
-            run.write(folder)
-    if fit.diverged_in:
-        kept = "" if out is None else f" The last good weights are saved as the run in {out}."
-        raise InputError(
-            f"The loss became NaN in epoch {fit.diverged_in}.{kept} Lower the rate: --set lr=..."
+        return finish(
+            fit_run(kind, data, Checkpoints(folder, job, resume), place, progress, listeners), folder
         )
-    return run

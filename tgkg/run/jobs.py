@@ -33,9 +33,15 @@ def define_job(
     return job | {"settings": asdict(settings), "device_defaults": by_device}, settings
 
 
-def resumed_job(saved: Mapping[str, Any], job: Mapping[str, Any], folder: RunFolder) -> dict[str, Any]:
+class OtherJob(InputError):
+    """The folder holds another job than the one to resume."""
+
+
+def resumed_job(
+    saved: Mapping[str, Any], job: Mapping[str, Any], data: TemporalDataset, folder: RunFolder
+) -> dict[str, Any]:
     """``job``, with the defaults of the device that began it. Any other change is named and refused."""
-    saved = upgraded_job(saved, job)
+    saved = upgraded_job(saved, job, data)
     kept = {name: value for name, value in saved["device_defaults"].items() if name in job["device_defaults"]}
     resumed = {**job, "settings": job["settings"] | kept, "device_defaults": job["device_defaults"] | kept}
     was, now = ({**one, **one["settings"]} for one in (saved, resumed))
@@ -46,7 +52,8 @@ def resumed_job(saved: Mapping[str, Any], job: Mapping[str, Any], folder: RunFol
         for name in (["model"] if "model" in changed else changed)
     ]
     if changes:
-        raise InputError(
-            f"Cannot resume {folder.path}: {'; '.join(changes)}. Repeat the command, or use another --out."
+        raise OtherJob(
+            f"Cannot resume {folder.path}: {'; '.join(changes)}. "
+            "Repeat the command that began it, or use another --out."
         )
     return resumed

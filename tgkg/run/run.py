@@ -1,26 +1,37 @@
 """A trained model with its names and history."""
 
+import copy
+import json
 import logging
 import os
 import platform
 import statistics
+from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 
 import tgkg
 from tgkg import devices
+from tgkg.data.changes import ChangeLog, Difference, holds
 from tgkg.data.dataset import TemporalDataset
-from tgkg.errors import InputError, require_choice
+from tgkg.data.facts import SPLITS
+from tgkg.errors import InputError, counted, require_choice
 from tgkg.evaluation.protocol import Protocol
 from tgkg.models.base import Model
+from tgkg.models.catalogue import DEFAULT_MODEL
 from tgkg.models.registry import blueprint, model_name, rebuild
 from tgkg.prediction.predictor import Predictor
 from tgkg.run.record import Record
-from tgkg.store.folder import FINISHED, UNFINISHED, RunFolder
+from tgkg.run.replacing import require_free, require_no_loss
+from tgkg.run.updates import Outcome, Request, plan
+from tgkg.run.verdict import verdict
+from tgkg.store.folder import FINISHED, RunFolder
+from tgkg.store.knowledge import TRAINED_PARTS, Knowledge
 from tgkg.store.parts import pack_data, pack_tensors, unpack_data, unpack_tensors
 from tgkg.training import memory, processes
 from tgkg.training.assessment import Assessor
@@ -30,33 +41,10 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_COUNTED = ("facts", "entities", "relations")
 
-
-def _known_facts(parts: dict[str, bytes], data: TemporalDataset) -> TemporalDataset:
-    """A folder's facts with those that updates added. They are stored only after an update."""
-    return unpack_data(parts, "known") if "known.json" in parts else data
-
-
-def require_free(folder: RunFolder) -> None:
-    """Refuses a folder that already holds a run."""
-    if folder.has(UNFINISHED):
-        raise InputError(
-            f"{folder.path} holds an unfinished run. Use --resume, --overwrite or another --out."
-        )
-    if folder.has(FINISHED):
-        raise InputError(
-            f"{folder.path} already holds a run. Use another --out, or --overwrite to replace it."
-        )
-
-
-class _Update(NamedTuple):
-    """What new facts make of a run. ``parts`` holds the files to save, and is empty if nothing changed."""
-
-    known: TemporalDataset
-    predictor: Predictor
-    added: dict[str, int]
-    parts: dict[str, bytes]
+def _identity(record: Mapping[str, Any]) -> str:
+    """What tells one saved run from another, whatever their updates."""
+    return json.dumps([record["job"], [record["files"][part] for part in TRAINED_PARTS]])
 
 
 class Run:
@@ -65,7 +53,6 @@ class Run:
     Attributes:
         model: The trained model.
         data: The data that it was trained and is evaluated on.
-        known: ``data`` with the facts that :meth:`update` added. Predictions read all of it.
         record: The seed, log, temperature and metrics, as ``run.json`` holds them.
         path: The run's folder, if it has one.
     """
@@ -75,7 +62,7 @@ class Run:
         self.data = data
         self.record = record
         self.device = device
-        self.known = data
+        self.knowledge = Knowledge(data, ChangeLog())
         self.path: Path | None = None
 
     def __repr__(self) -> str:
@@ -85,6 +72,11 @@ class Run:
     def name(self) -> str:
         """The model's name."""
         return model_name(type(self.model))
+
+    @property
+    def known(self) -> TemporalDataset:
+        """``data`` after the changes that :meth:`update` made. Predictions read all of it."""
+        return self.knowledge.known
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -102,6 +94,7 @@ class Run:
             "refit": self.record["refit"],
             **{key: self.record.get(key) for key in ("device", "precision")},
             **results,
+            "verdict": verdict({"model": self.name, **results}, DEFAULT_MODEL),
             "protocol": results["protocol"] + ("; measured before the refit" if self.record["refit"] else ""),
         }
 
@@ -135,7 +128,11 @@ class Run:
     @cached_property
     def predictor(self) -> Predictor:
         """Answers queries from all known facts."""
-        return Predictor(self.model, self.known, self.data.unit, self.record["temperature"], self.device)
+        return self._predictor_for(self.known)
+
+    def _predictor_for(self, known: TemporalDataset) -> Predictor:
+        learned = self.data.part(*(SPLITS if self.record["refit"] else ["train"]))
+        return Predictor(self.model, known, learned, self.data.unit, self.record["temperature"], self.device)
 
     def predict(
         self,
@@ -146,7 +143,7 @@ class Run:
         *,
         end: Any = None,
         queries: "str | os.PathLike[str] | pd.DataFrame | None" = None,
-        top: int = 10,
+        top: int | None = None,
         explain: bool = False,
     ) -> "pd.DataFrame":
         """Ranks what could fill the one part of a fact that is left out.
@@ -159,8 +156,8 @@ class Run:
                 time; given the three names, a completion then ranks the times.
             end: For completion, the end of a period that starts at ``time``.
             queries: Instead, a table with those columns and one query a row. The result gains ``query``,
-                the row's number from 1, and ``error``, which marks the rows that could not be answered.
-            top: The number of answers to each query.
+                the row's number from 1, its other columns, and ``error``, which marks the rows that failed.
+            top: The number of answers to each query. By default up to 10, but none with no real chance.
             explain: Whether to add ``evidence``: a list of ``weight`` and ``facts`` for each answer.
 
         Returns:
@@ -184,60 +181,96 @@ class Run:
         names = self.data.relations.names if kind == "relations" else self.known.entities.names[: len(table)]
         return pd.DataFrame(table[: len(names)].detach().cpu().numpy(), index=pd.Index(names, name="name"))
 
-    def update(self, new: "TemporalDataset | Any", **options: Any) -> dict[str, int]:
-        """Adds facts to the history that predictions read, and saves them if the run has a folder.
+    def update(
+        self,
+        new: Any = None,
+        *,
+        remove: Any = None,
+        undo: bool = False,
+        dry_run: bool = False,
+        **options: Any,
+    ) -> Outcome:
+        """Changes the facts that predictions read, and saves that if the run has a folder.
 
         Args:
-            new: A data set, or anything that :func:`tgkg.read_table` reads.
+            new: Facts to add: a data set, or anything that :func:`tgkg.read_table` reads.
+            remove: Facts to take out first, in the same forms.
+            undo: Whether to take back the last of :attr:`changes` instead.
+            dry_run: Whether to say what would change, and change nothing.
             options: Options of the reader, where they differ from those of the training data.
 
         Returns:
-            The numbers of new ``facts``, ``entities`` and ``relations``. Facts that are known add nothing.
+            The numbers of new ``facts``, ``entities`` and ``relations``, and of any that are ``removed``,
+            ``closed`` or ``corrected``. Its ``summary`` also has the new names, their twins and the present.
         """
-        if self.data.task != "forecast":
-            raise InputError(
-                "Only a forecasting run takes new facts. Train a completion run again on all files."
-            )
-        if not isinstance(new, TemporalDataset):
-            new = tgkg.read_table(new, **(self.data.reader | options))
-        if self.path is None:
-            return self._adopt(self._with_facts(new))
-        folder = RunFolder(self.path)
-        with folder.locked():
-            record, parts = folder.read()  # another process may have added facts since this run was loaded
-            if record["files"]["weights.safetensors"] != self.record["files"]["weights.safetensors"]:
-                raise InputError(f"{self.path} now holds another run. Load it again.")
-            self.known = _known_facts(parts, self.data)
-            update = self._with_facts(new)
-            if update.parts:
-                self.record = cast(Record, folder.write(FINISHED, record, update.parts))
-            return self._adopt(update)
+        request = Request.read(self.data, new, remove, undo, options)
+        with ExitStack() as stack:
+            before = self.knowledge
+            if self.path is not None:
+                folder = RunFolder(self.path)
+                if not dry_run:
+                    stack.enter_context(folder.locked())
+                before = self.saved_knowledge()
+            after, change, outcome = plan(self.data, before, request)
+            predictor = self._predictor_for(after.known)  # it may refuse the facts, so it comes first
+            if self.path is not None and after is not before and not dry_run:
+                files = {part: self.record["files"][part] for part in TRAINED_PARTS}
+                record = {**self.record, "files": files}
+                self.record = cast(Record, folder.write(FINISHED, record, after.parts(self.data)))
+        self._note_limits(predictor, change)
+        if not dry_run:
+            self.knowledge = after
+            self.predictor = predictor
+        return outcome
 
-    def _with_facts(self, new: TemporalDataset) -> _Update:
-        """Works out an update, and changes nothing."""
-        before = self.known.extended(self.known)  # in the same form: each fact once, with no splits
-        after = self.known.extended(new)
-        predictor = Predictor(self.model, after, self.data.unit, self.record["temperature"], self.device)
-        added = {name: len(getattr(after, name)) - len(getattr(before, name)) for name in _COUNTED}
-        parts = pack_data(after, "known")
-        if parts == pack_data(before, "known"):
-            return _Update(self.known, predictor, added, {})
-        return _Update(after, predictor, added, parts)
+    def saved_knowledge(self) -> Knowledge:
+        """What the folder knows now: another process may have updated it since this run was loaded."""
+        assert self.path is not None
+        record, parts = RunFolder(self.path).read(skipping="weights.safetensors")
+        if _identity(record) != _identity(self.record):
+            raise InputError(f"{self.path} now holds another run. Load it again.")
+        return Knowledge.read(record, parts, self.data)
 
-    def _adopt(self, update: _Update) -> dict[str, int]:
-        self.known = update.known
-        self.predictor = update.predictor
-        if update.predictor.left_out:
+    def _note_limits(self, predictor: Predictor, change: Difference) -> None:
+        if predictor.left_out:
             logger.warning(
-                f"{update.predictor.left_out:,} added facts name a relation or entity that {self.name} "
-                "cannot score without training again. They are stored, but predictions do not read them."
+                f"Predictions do not read {counted(predictor.left_out, 'added fact')} with a name that "
+                f"{self.name} cannot score. They are stored, and tgkg retrain --refit learns from them."
             )
-        return update.added
+        if predictor.cautions.learns and (learned := int(holds(self.data, change.removed.facts).sum())):
+            logger.warning(
+                f"The model was trained on data with {counted(learned, 'fact')} that this takes out or "
+                "corrects. For it to forget them too, run tgkg retrain."
+            )
+
+    def what_if(self, new: Any = None, *, remove: Any = None, **options: Any) -> "Run":
+        """A copy in memory, changed as by :meth:`update`. This run and its folder stay as they are."""
+        other = copy.copy(self)
+        other.path = None
+        if new is not None or remove is not None:
+            other.update(new, remove=remove, **options)
+        return other
+
+    @property
+    def changes(self) -> list[dict[str, Any]]:
+        """The updates, oldest first: when each was made, from which files, and what it changed."""
+        return [
+            {"change": number, **entry["summary"], "trained": entry["trained"]}
+            for number, entry in enumerate(self.knowledge.log.entries, start=1)
+        ]
+
+    def retrain(self, **options: Any) -> "Run":
+        """Trains again on all that this run knows, and becomes the new run. See :func:`tgkg.retrain`."""
+        run = tgkg.retrain(self, **options)
+        if run.path != self.path:
+            return run
+        self.__dict__ = run.__dict__
+        return self
 
     def write(self, folder: RunFolder) -> None:
         """Replaces the run in a folder whose lock the caller holds."""
         parts = {"weights.safetensors": pack_tensors(self.model.state_dict())} | pack_data(self.data, "data")
-        parts |= {} if self.known is self.data else pack_data(self.known, "known")
+        parts |= self.knowledge.parts(self.data)
         versions = {"tgkg": tgkg.__version__, "python": platform.python_version()}
         versions |= {name: version(name) for name in ("torch", "torch-geometric", "numpy")}
         record = {"versions": versions, "model": blueprint(self.model), **self.record, "files": {}}
@@ -245,12 +278,16 @@ class Run:
         self.path = folder.path.resolve()
         folder.discard_checkpoint()
 
-    def save(self, out: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Saves the run to a folder, which then holds all that prediction needs."""
+    def save(
+        self, out: str | os.PathLike[str], overwrite: bool = False, discard_changes: bool = False
+    ) -> None:
+        """Saves the run to a folder, which then holds all that prediction needs. See :func:`tgkg.train`."""
         folder = RunFolder(out)
         with folder.locked():
             if not overwrite:
                 require_free(folder)
+            elif not discard_changes:
+                require_no_loss(folder, self.known)
             self.write(folder)
 
 
@@ -272,11 +309,15 @@ def load(
             network = rebuild(record["model"], model)
             network.load_state_dict(unpack_tensors(parts["weights.safetensors"]))
             run = Run(network, unpack_data(parts, "data"), cast(Record, record), place)
-            run.known = _known_facts(parts, run.data)
+            run.knowledge = Knowledge.read(record, parts, run.data)
         repr(run)  # reads the record's other fields, so that a missing one is found now
     except (KeyError, TypeError, RuntimeError) as error:
         raise folder.damaged(f"{FINISHED} does not fit its files ({error})") from error
     with memory.explaining_memory_errors():
         network.to(place)
     run.path = folder.path.resolve()
+    if epoch := run.record.get("diverged_in"):
+        logger.warning(
+            f"The training of {path} diverged in epoch {epoch}. The run has the last good weights."
+        )
     return run

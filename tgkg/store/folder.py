@@ -1,10 +1,12 @@
 """A run folder: a JSON manifest, and the files that it names by their content's hash.
 
-A save writes new files, replaces the manifest in one step, and only then deletes the files that no manifest
-names. So a kill or a full disk at any point leaves the last complete state.
+A save writes new files, replaces the manifest in one step, and only then deletes the old ones. So a kill or a
+full disk at any point leaves the last complete state. It first notes the names of both, so that the next save
+can tidy up after a kill. No other file is ever deleted or replaced, whatever its name.
 """
 
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -17,16 +19,31 @@ import filelock
 
 from tgkg.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FINISHED = "run.json"
 UNFINISHED = "checkpoint.json"
 _OWN_FILE = re.compile(r"[a-z]+-[0-9a-f]{16}\.(json|safetensors)")
+_MANIFESTS = (FINISHED, UNFINISHED)
+_LOCK = ".lock"
 _TEMPORARY = ".tgkg-partial"
+_PENDING = ".tgkg-pending"
 
 
-def _file_name(part: str, content: bytes) -> str:
-    stem, suffix = part.split(".")
-    return f"{stem}-{hashlib.sha256(content).hexdigest()[:16]}.{suffix}"
+def _ending(part: str, content: bytes) -> str:
+    """How the name of a part's file ends."""
+    return f"-{hashlib.sha256(content).hexdigest()[:16]}{Path(part).suffix}"
+
+
+def write_through(path: Path, content: bytes) -> None:
+    """Makes a new file, and waits until it is on the disk."""
+    with path.open("xb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+class DamagedRun(InputError):
+    """A run that cannot be read."""
 
 
 class RunFolder:
@@ -39,9 +56,33 @@ class RunFolder:
         """Whether the folder holds this manifest."""
         return (self.path / manifest).is_file()
 
+    def _is_foreign(self, name: str) -> bool:
+        """Whether someone else's file has this name. A damaged manifest has a run's files beside it."""
+        path = self.path / name
+        if name == _LOCK or not path.is_file():
+            return path.is_dir() or (path.is_file() and path.stat().st_size > 0)
+        try:
+            record = json.loads(path.read_bytes())
+        except ValueError:
+            return not any(_OWN_FILE.fullmatch(file.name) for file in self.path.iterdir())
+        return not (isinstance(record, dict) and {"format_version", "files"} <= record.keys())
+
+    def _listed(self) -> set[str]:
+        """The files that the manifests name. Those of one that cannot be read are left out."""
+        names = set()
+        for manifest in _MANIFESTS:
+            with suppress(InputError, OSError):
+                names.update(self.record(manifest)["files"].values())
+        return names
+
+    def own_names(self) -> set[str]:
+        """The names that a run in this folder uses or may need. Without a run there are none."""
+        listed = self._listed()
+        return listed and listed | {*_MANIFESTS, _LOCK, _TEMPORARY, _PENDING}
+
     def damaged(self, cause: object) -> InputError:
         """The error for a folder that cannot be read."""
-        return InputError(
+        return DamagedRun(
             f"The run in {self.path} is damaged: {cause}. Restore it from a copy, or train again."
         )
 
@@ -62,9 +103,13 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps other writers out. The lock ends with the process, even after a kill."""
-        lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        lock = filelock.FileLock(self.path / _LOCK, timeout=0)
         with self._writing():
             self.path.mkdir(parents=True, exist_ok=True)
+            if foreign := next(filter(self._is_foreign, (*_MANIFESTS, _LOCK)), None):
+                raise InputError(
+                    f"{self.path / foreign} was not made by tgkg. Move it, or use another folder."
+                )
             lock.acquire()
         try:
             yield
@@ -92,55 +137,70 @@ class RunFolder:
             raise self.damaged(f"{manifest} does not list its files")
         return record
 
-    def read(self, manifest: str = FINISHED) -> tuple[dict[str, Any], dict[str, bytes]]:
-        """A manifest and the checked content of each part that it names."""
+    def read(self, manifest: str = FINISHED, skipping: str = "") -> tuple[dict[str, Any], dict[str, bytes]]:
+        """A manifest and the checked content of each part that it names, but for the one to skip."""
         record = self.record(manifest)
         parts = {}
         for part, name in record["files"].items():
+            if part == skipping:
+                continue
             try:
                 parts[part] = (self.path / name).read_bytes()
             except OSError as error:
                 if self.record(manifest) != record:  # a writer has just replaced this state
-                    return self.read(manifest)
+                    return self.read(manifest, skipping)
                 raise self.damaged(f"{name} cannot be read") from error
-            if _file_name(part, parts[part]) != name:
+            if not name.endswith(_ending(part, parts[part])):
                 raise self.damaged(f"{name} does not match its hash")
         return record, parts
 
     def _replace(self, name: str, content: bytes) -> None:
-        temporary = self.path / _TEMPORARY
-        with temporary.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(self.path / name)
+        write_through(self.path / _TEMPORARY, content)
+        (self.path / _TEMPORARY).replace(self.path / name)
+
+    def _name_for(self, part: str, content: bytes, listed: set[str]) -> str:
+        """A file name for a part, which nobody else's file has."""
+        ending = _ending(part, content)
+        names = (Path(part).stem + "x" * taken + ending for taken in itertools.count())
+        return next(name for name in names if name in listed or not os.path.lexists(self.path / name))
+
+    @contextmanager
+    def _replacing(self, names: set[str]) -> Iterator[None]:
+        """Afterwards, deletes those of the files ``names`` that no manifest lists."""
+        try:
+            self._replace(_PENDING, "\n".join(sorted(names)).encode())
+            yield
+        finally:
+            self._tidy()
+
+    def _tidy(self) -> None:
+        (self.path / _TEMPORARY).unlink(missing_ok=True)
+        if (pending := self.path / _PENDING).is_file():
+            for name in set(pending.read_text("latin-1").split()) - self._listed():
+                if _OWN_FILE.fullmatch(name):
+                    (self.path / name).unlink(missing_ok=True)
+            pending.unlink()
 
     def write(self, manifest: str, record: Mapping[str, Any], parts: Mapping[str, bytes]) -> dict[str, Any]:
         """Saves ``record`` with new ``parts``, such as ``weights.safetensors``, and returns it as saved.
 
         Parts that ``record`` already lists under ``files`` are kept. The caller holds the lock.
         """
-        names = {part: _file_name(part, content) for part, content in parts.items()}
-        saved = {**record, "format_version": FORMAT_VERSION, "files": record.get("files", {}) | names}
         with self._writing():
-            try:
+            self._tidy()
+            listed = self._listed()
+            names = {part: self._name_for(part, content, listed) for part, content in parts.items()}
+            saved = {**record, "format_version": FORMAT_VERSION, "files": record.get("files", {}) | names}
+            with self._replacing(listed.union(names.values())):
                 for part, content in parts.items():
                     self._replace(names[part], content)
                 self._replace(manifest, json.dumps(saved, indent=1, ensure_ascii=False).encode())
-            finally:
-                self._delete_unlisted()
         return saved
 
     def discard_checkpoint(self) -> None:
         """Deletes the state of unfinished training."""
-        (self.path / UNFINISHED).unlink(missing_ok=True)
-        self._delete_unlisted()
-
-    def _delete_unlisted(self) -> None:
-        (self.path / _TEMPORARY).unlink(missing_ok=True)
-        with suppress(InputError):  # files of a manifest that cannot be read are left alone
-            records = [self.record(manifest) for manifest in (FINISHED, UNFINISHED) if self.has(manifest)]
-            listed = {name for record in records for name in record["files"].values()}
-            for file in self.path.iterdir():
-                if _OWN_FILE.fullmatch(file.name) and file.name not in listed:
-                    file.unlink()
+        if self.has(UNFINISHED):
+            with self._writing():
+                self._tidy()
+                with self._replacing(self._listed()):
+                    (self.path / UNFINISHED).unlink()

@@ -10,11 +10,12 @@ import safetensors.torch
 from torch import Tensor
 
 from tgkg.data.calendar import Calendar
+from tgkg.data.changes import ChangeLog
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import Facts
 from tgkg.data.vocabulary import Vocabulary
 
-_PLAIN_FIELDS = ("task", "name", "dropped", "as_of", "reader")
+_PLAIN_FIELDS = ("task", "name", "dropped", "as_of", "reader", "layout", "trusted_until")
 _VOCABULARIES = ("entities", "relations")
 
 
@@ -40,8 +41,22 @@ def unpack_data(parts: Mapping[str, bytes], stem: str) -> TemporalDataset:
         calendar=Calendar(**header["calendar"]),
         entities=Vocabulary(**header["entities"]),
         relations=Vocabulary(**header["relations"]),
-        **{name: header[name] for name in _PLAIN_FIELDS},
+        **{name: header[name] for name in _PLAIN_FIELDS if name in header},
     )
+
+
+def pack_log(log: ChangeLog) -> dict[str, bytes]:
+    """The parts that hold a list of changes. An empty one has none."""
+    if log.rows is None:
+        return {}
+    return {"log.json": json.dumps(log.entries, ensure_ascii=False).encode()} | pack_data(log.rows, "changes")
+
+
+def unpack_log(parts: Mapping[str, bytes]) -> ChangeLog:
+    """The inverse of :func:`pack_log`."""
+    if "log.json" not in parts:
+        return ChangeLog()
+    return ChangeLog(unpack_data(parts, "changes"), tuple(json.loads(parts["log.json"])))
 
 
 def pack_tensors(tensors: Mapping[str, Tensor]) -> bytes:

@@ -1,18 +1,28 @@
 """Brings what earlier releases stored into today's form."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
+from tgkg.data.changes import ChangeLog, difference
+from tgkg.data.dataset import TemporalDataset
+from tgkg.data.vocabulary import Vocabulary
 from tgkg.models.catalogue import MODELS
 from tgkg.models.registry import model_class
 
 
-def upgraded_job(saved: Mapping[str, Any], today: Mapping[str, Any]) -> dict[str, Any]:
-    """A ``saved`` job with all that the job given ``today`` has.
+def log_of_format_1(data: TemporalDataset, known: TemporalDataset) -> ChangeLog:
+    """Format 1 kept the facts after all updates, and no list. Those updates become one change."""
+    change = difference(data, known)
+    return ChangeLog().appended(data, change, {"source": "updates made with tgkg 0.1", **change.counts()})
+
+
+def upgraded_job(saved: Mapping[str, Any], today: Mapping[str, Any], data: TemporalDataset) -> dict[str, Any]:
+    """A ``saved`` job with all that the job given ``today``, for ``data``, has.
 
     A setting that it lacks has its default. If it lacks ``device_defaults``, it left those settings at 0,
     and each device that it ran on chose them anew for a tuned run. Today's device then does so once more.
+    Such a job's hash of the data also left out the labels of ids.
     """
     defaults = asdict(model_class(saved["model"]).settings_class()) if saved["model"] in MODELS else {}
     settings = defaults | saved["settings"]
@@ -23,4 +33,8 @@ def upgraded_job(saved: Mapping[str, Any], today: Mapping[str, Any]) -> dict[str
         for name, value in today["device_defaults"].items()
         if not settings.get(name)
     }
-    return {**saved, "settings": settings | by_device, "device_defaults": by_device}
+    unlabelled = replace(
+        data, entities=Vocabulary(data.entities.keys), relations=Vocabulary(data.relations.keys)
+    )
+    data_hash = today["data_hash"] if saved["data_hash"] == unlabelled.fingerprint else saved["data_hash"]
+    return {**saved, "data_hash": data_hash, "settings": settings | by_device, "device_defaults": by_device}

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from tgkg.data.history import Batch, History
 from tgkg.devices import profile
+from tgkg.errors import InputError
 from tgkg.models.base import distinct_queries
 
 Value = TypeVar("Value")
@@ -34,10 +35,17 @@ def number() -> int:
 
 
 def from_first(compute: Callable[[], Value]) -> Value:
-    """The result of calling ``compute`` in process 0 only."""
-    box: list[Any] = [compute() if number() == 0 else None]
-    if count() > 1:
-        dist.broadcast_object_list(box)
+    """The result of calling ``compute`` in process 0 only. A user's mistake is raised in all."""
+    if count() == 1:
+        return compute()
+    box: list[Any] = [None, None]
+    try:
+        box[0] = compute() if number() == 0 else None
+    except InputError as error:
+        box[1] = str(error)
+    dist.broadcast_object_list(box)
+    if box[1] is not None:
+        raise InputError(box[1])
     return box[0]
 
 

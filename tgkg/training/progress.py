@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 
 from tgkg.data.history import Batch
-from tgkg.errors import InputError
+from tgkg.errors import InputError, printable
 from tgkg.training.trainer import Epoch
 
 
@@ -19,11 +19,15 @@ class Progress:
         self.epochs = epochs
         self.console = Console(stderr=True, quiet=not visible, highlight=False)
 
+    def say(self, text: str) -> None:
+        """Prints lines as they are."""
+        for line in text.split("\n"):
+            self.console.print(printable(line), markup=False, emoji=False, soft_wrap=True)
+
     def start(self, model: str, device: str, precision: str, tuned: bool) -> None:
         """Says what is trained, where and how."""
         path = "tuned" if tuned else "plain"
-        line = f"Training {model} on {device} in {precision}, on the {path} path."
-        self.console.print(line, markup=False, soft_wrap=True)
+        self.say(f"Training {model} on {device} in {precision}, on the {path} path.")
 
     def track(self, batches: Sequence[Batch]) -> Iterator[Batch]:
         """The batches, under a bar."""

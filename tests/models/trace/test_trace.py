@@ -182,3 +182,11 @@ def test_weighed_cells_have_the_gradient_of_their_formula():
         WeighedCells.apply(weights, query, row, values), (weights[query] * values[row]).sum(1)
     )
     assert torch.autograd.gradcheck(WeighedCells.apply, (weights, query, row, values))
+
+
+def test_repeated_rows_count_each_answer_once_in_the_loss():
+    run = shared_run("trace", "forecast")
+    history = History.of(run.data, "train")
+    batch = history.snapshots[5]
+    repeated = batch.take(torch.arange(len(batch.time)).repeat(20))
+    torch.testing.assert_close(run.model.loss(repeated, history), run.model.loss(batch, history))

@@ -52,8 +52,9 @@ def report(
     given = [runs] if isinstance(runs, Run | str | os.PathLike) else list(runs)
     if not given:
         raise InputError("A report needs at least one run.")
+    folders = [run.path if isinstance(run, Run) else Path(run) for run in given]
     if out is not None:
-        require_new(Path(out), overwrite)
+        require_new(Path(out), overwrite, folders)
     loaded = [run if isinstance(run, Run) else load(run, device=device) for run in given]
     with memory.explaining_memory_errors():
         page = _signed(render(loaded).encode(errors="replace"))

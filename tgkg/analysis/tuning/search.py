@@ -14,6 +14,7 @@ from tgkg.data.dataset import TemporalDataset
 from tgkg.devices import choose_device
 from tgkg.errors import InputError
 from tgkg.models.base import Model
+from tgkg.models.catalogue import DEFAULT_MODEL
 from tgkg.models.registry import model_class, model_name
 from tgkg.run.fitting import data_for
 from tgkg.run.jobs import define_job
@@ -63,8 +64,8 @@ def _best(outcomes: list[dict[str, Any]], fixed: dict[str, Any]) -> Tuning:
 
 
 def tune(
-    data: TemporalDataset,
-    model: str | type[Model] = "trace",
+    data: "TemporalDataset | Any",
+    model: str | type[Model] = DEFAULT_MODEL,
     *,
     task: str | None = None,
     preset: str | None = None,
@@ -81,7 +82,7 @@ def tune(
     The first trial is the preset as it stands. Each trial is logged at level INFO.
 
     Args:
-        data: The facts.
+        data: The facts, as for :func:`tgkg.train`.
         model: A registered name, or your own :class:`~tgkg.models.Model` class.
         task: ``"forecast"`` or ``"complete"``. By default the data's, unless the model has only the other.
         preset: The preset to start from, as for :func:`tgkg.train`.
@@ -97,7 +98,7 @@ def tune(
 
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
     kind = model_class(model)
-    data = data_for(kind, data, task)
+    data, settings = data_for(kind, data, task, settings)
     place = choose_device(device)
     job, chosen = define_job(kind, data, preset, settings, seed, place)
     space = {name: options for name, options in kind.search_space.items() if name not in settings}
@@ -111,7 +112,10 @@ def tune(
     for message in filter(mistakes.get, mistakes):
         raise InputError(message)
     job["search_space"] = repr(space)
-    with open_study(None if out is None else RunFolder(out), job, resume) as study, memory.recycling_memory():
+    with (
+        open_study(None if out is None else RunFolder(out), job, data, resume) as study,
+        memory.recycling_memory(),
+    ):
         by_device = study.job["device_defaults"]
         chosen = replace(chosen, **by_device)
         run_trial = TrialRunner(kind, chosen, Assessor(data, place), seed, deadline)

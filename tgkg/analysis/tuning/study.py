@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tgkg.data.dataset import TemporalDataset
 from tgkg.errors import InputError
 from tgkg.run.jobs import resumed_job
 from tgkg.store.folder import RunFolder
@@ -61,7 +62,9 @@ class Study:
 
 
 @contextmanager
-def open_study(folder: RunFolder | None, job: dict[str, Any], resume: bool) -> Iterator[Study]:
+def open_study(
+    folder: RunFolder | None, job: dict[str, Any], data: TemporalDataset, resume: bool
+) -> Iterator[Study]:
     """The study of ``job`` in a folder that it locks, or in memory. Optuna's own log is quiet meanwhile."""
     with ExitStack() as stack:
         stack.callback(optuna.logging.set_verbosity, optuna.logging.get_verbosity())
@@ -75,7 +78,7 @@ def open_study(folder: RunFolder | None, job: dict[str, Any], resume: bool) -> I
             storage=storage, pruner=pruner, study_name="tgkg", direction="maximize", load_if_exists=True
         )
         if folder is not None and "job" in study.user_attrs:
-            job = resumed_job(study.user_attrs["job"], job, folder)
+            job = resumed_job(study.user_attrs["job"], job, data, folder)
         else:
             study.set_user_attr("job", job)
         yield Study(study, job)

@@ -122,10 +122,11 @@ class TraceTables:
     def activity(self, entities: Tensor | None, times: Tensor) -> Tensor:
         """The broad traces ``[times, entities, broad]`` of some entities, or of all, which are then kept."""
         if entities is None:
-            if self._last_activity is None or not torch.equal(self._last_activity[0], times):
+            last = self._last_activity  # read once, as another thread may replace it
+            if last is None or not torch.equal(last[0], times):
                 every = torch.arange(self.history.num_entities, device=times.device)
-                self._last_activity = times, self.activity(every, times)
-            return self._last_activity[1].clone()
+                last = self._last_activity = times, self.activity(every, times)
+            return last[1].clone()
         keys = entities.repeat(len(times))  # [times * entities]
         traces = self.traces["entity"].of_keys(keys, times.repeat_interleave(len(entities)))
         return self.broadly(traces).view(len(times), len(entities), -1)

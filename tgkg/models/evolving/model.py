@@ -214,10 +214,12 @@ class EvolvingModel(Model):
         memo = history.index(_memo) if predicts else {}
         versions = [(weight.data_ptr(), writes_to(weight)) for weight in self.parameters()]
         key = self._training_spell, versions, repr(self.settings), windows.position(time)
-        if memo.get("key") != key:
+        kept_key, states = memo.get("last", (None, None))  # read once, as another thread may replace it
+        if kept_key != key:
             entities, relations = self.evolve(windows.before(time))
-            memo.update(key=key, states=(entities[-1], relations[-1]))
-        return memo["states"]
+            states = entities[-1], relations[-1]
+            memo["last"] = key, states
+        return states
 
     def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
         """The log-probabilities ``[queries, entities]`` of queries that share their time."""

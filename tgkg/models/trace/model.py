@@ -120,11 +120,16 @@ class Trace(Model):
             query = torch.arange(len(answer), device=answer.device)  # [facts]: the row of each one's logits
             hidden = entry
         logits, column = self._training_logits(subject, relation, time, hidden, answer, history)
-        right = F.log_softmax(logits, 1).view(-1).index_select(0, query * logits.size(1) + column)  # [facts]
+        cell = query * logits.size(1) + column  # [facts]
+        right = F.log_softmax(logits, 1).view(-1).index_select(0, cell)  # [facts]
         if history.task == "complete" or not self.settings.filtered:
             return -right.mean()
         # An answer competes only with the probability that none of its query's answers has.
-        wrong = (1 - add_rows(right.exp(), query, len(logits))).clamp(min=_LEAST_WRONG)  # [queries]
+        in_order = cell.sort().values
+        copies = torch.searchsorted(in_order, cell, right=True) - torch.searchsorted(
+            in_order, cell
+        )  # of a row
+        wrong = (1 - add_rows(right.exp() / copies, query, len(logits))).clamp(min=_LEAST_WRONG)  # [queries]
         return F.softplus(wrong.index_select(0, query).log() - right).mean()
 
     def _training_logits(

@@ -105,4 +105,6 @@ class Folding(Method):
         names = predicate_names(self.segments, data.relations.names, data.calendar, self.method == "vanilla")
         leakage = {name: per_split(split[mask]) for name, mask in removed.items()}
         bins = len(self.segments.bins)
-        return Triples(rows[kept], data.entities, Vocabulary(names), bins, self.filter, leakage, dropped)
+        return Triples(
+            rows[kept], data.entities, Vocabulary(names), bins, self.filter, leakage, dropped, data.sources
+        )

@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import SPLITS, Facts
 from tgkg.data.vocabulary import Vocabulary
 from tgkg.errors import InputError, require_choice
+from tgkg.io.sources import require_unread
 from tgkg.transforms.splime.leakage import per_split
 
 if TYPE_CHECKING:
@@ -21,9 +23,10 @@ if TYPE_CHECKING:
 _NEEDS_QUOTES = re.compile(r'^"|[\t\r\n]')
 
 
-def output_files(folder: str | os.PathLike[str], overwrite: bool = False) -> list[Path]:
-    """The train, valid and test file in ``folder``. Without ``overwrite``, none may exist."""
+def output_files(folder: str | os.PathLike[str], overwrite: bool, sources: Iterable[Path]) -> list[Path]:
+    """The three files in ``folder``. None may be a source, or without ``overwrite`` even exist."""
     files = [Path(folder) / f"{name}.txt" for name in SPLITS]
+    require_unread([Path(folder), *files], sources)
     for file in files:
         if os.path.lexists(file) and not overwrite:
             raise InputError(f"{file} exists. Choose another --out, or pass --overwrite.")
@@ -51,6 +54,7 @@ class Triples:
         filter: The leakage filter that was applied.
         leakage: For each filter, applied or not, the rows of each split that it removes.
         dropped: The facts that gave no row, by reason.
+        sources: The files that the facts came from, which :meth:`write` never replaces.
     """
 
     rows: Facts
@@ -60,6 +64,7 @@ class Triples:
     filter: str
     leakage: dict[str, dict[str, int]]
     dropped: dict[str, int]
+    sources: tuple[Path, ...] = ()
 
     def __repr__(self) -> str:
         return (
@@ -101,7 +106,7 @@ class Triples:
 
     def write(self, folder: str | os.PathLike[str], overwrite: bool = False) -> list[Path]:
         """Writes ``train.txt``, ``valid.txt`` and ``test.txt``: names between tabs, in UTF-8."""
-        files = output_files(folder, overwrite)
+        files = output_files(folder, overwrite, self.sources)
         tables = _fields(self.entities, "\t"), _fields(self.predicates, "\t"), _fields(self.entities, "\n")
         try:
             Path(folder).mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,178 @@
+"""Works out what an update makes of a run's facts. Nothing here changes a run."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+import tgkg
+from tgkg.data.calendar import UNKNOWN
+from tgkg.data.changes import Difference, difference, without
+from tgkg.data.dataset import TemporalDataset
+from tgkg.data.summary import note_repeats, what_was_read
+from tgkg.errors import InputError
+from tgkg.io.identities import name_twins
+from tgkg.run import update_checks
+from tgkg.store.knowledge import Knowledge
+
+logger = logging.getLogger(__name__)
+
+KINDS = ("entities", "relations")
+
+
+class Outcome(dict[str, int]):
+    """What an update changes: the numbers of new ``facts``, ``entities`` and ``relations``.
+
+    If any facts are ``removed``, intervals ``closed`` or ends ``corrected``, their numbers are there too.
+
+    Attributes:
+        summary: All that ``tgkg update --json`` prints, with the new names, their twins and the present.
+    """
+
+    summary: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a user asks of an update.
+
+    Args:
+        new: The facts to add.
+        gone: The facts to remove, which happens first.
+        undo: Whether to take back the last change instead.
+        options: The reader's options that were given.
+        source: The names of the files, for the list of changes.
+    """
+
+    new: TemporalDataset | None
+    gone: TemporalDataset | None
+    undo: bool
+    options: Mapping[str, Any]
+    source: str
+
+    @classmethod
+    def read(
+        cls, data: TemporalDataset, new: Any, gone: Any, undo: bool, options: dict[str, Any]
+    ) -> "Request":
+        """Reads any tables as the run's training ``data`` was read."""
+        if data.task != "forecast":
+            raise InputError(
+                "Only a forecasting run takes updates. Train a completion run again on all files."
+            )
+        if undo == (new is not None or gone is not None):
+            raise InputError("Give files to add or --remove, or else --undo alone. --list shows the changes.")
+        reader = {name: value for name, value in options.items() if name != "step" or value is None}
+        if (step := options.get("step")) is not None:
+            asked = data.calendar.fit(np.zeros(0), data.calendar.dated, str(step))
+            if asked.name != data.calendar.name:
+                raise InputError(
+                    f"The run's step is {data.calendar.name}. For --step {step}, train a new run."
+                )
+        tables = [
+            table
+            if table is None or isinstance(table, TemporalDataset)
+            else tgkg.read_table(table, like=data, **reader)
+            for table in (new, gone)
+        ]
+        for table in tables:
+            if table is not None and len(table.facts):
+                logger.info(f"Read {what_was_read(table)}")
+                note_repeats(table)
+        files = dict.fromkeys(path.name for table in tables if table is not None for path in table.sources)
+        return cls(tables[0], tables[1], undo, options, ", ".join(files) or "Python")
+
+
+def _with_present(
+    before: TemporalDataset, after: TemporalDataset, request: Request, added: TemporalDataset
+) -> TemporalDataset:
+    """``after``, with the present moved up to its latest new fact."""
+    new = request.new
+    if new is not None and new.as_of is not None:
+        return replace(after, as_of=new.as_of)
+    starts = added.facts.time
+    if new is not None and request.options.get("accept_jump"):
+        starts = new.facts.time
+    elif new is not None and new.trusted_until is not None:
+        starts = new.facts.time[new.facts.time <= new.trusted_until]
+    else:
+        update_checks.require_no_jump(before, added)
+    if after.facts.end is not None and (after.facts.time == UNKNOWN).all():
+        starts = after.facts.starts
+    latest = max(before.present, int(starts.max(initial=UNKNOWN)))
+    return replace(after, trusted_until=latest, as_of=None if before.as_of is None else latest)
+
+
+def _changed(known: TemporalDataset, request: Request) -> TemporalDataset:
+    """``known`` with the request's facts removed and added, once they have passed the checks."""
+    after = known.extended(known)  # each fact once, with no splits
+    for table in (request.gone, request.new):
+        if table is not None and request.options.get("step") is None:
+            update_checks.check_step(known, known.aligned(table))
+    if request.gone is not None:
+        update_checks.note_absent(known, known.aligned(request.gone))
+        after = without(after, request.gone)
+    if request.new is not None:
+        update_checks.check_labels(known, request.new, same_kind=request.options.get("separate_ids") is False)
+        after = after.extended(request.new)
+    if not len(after.facts):
+        raise InputError("That would remove every fact of the run. Nothing was changed.")
+    return after
+
+
+def _outcome(before: TemporalDataset, after: TemporalDataset, change: Difference) -> Outcome:
+    counts = change.counts()
+    names: dict[str, list[str]] = {}
+    twins = []
+    for kind in KINDS:
+        old, now = (getattr(data, kind) for data in (before, after))
+        arrived = set(now.keys).difference(old.keys)
+        names[kind] = [name for key, name in zip(now.keys, now.names, strict=True) if key in arrived]
+        twins += [group for group in (now.twins if arrived else ()) if arrived.intersection(group)]
+    outcome = Outcome(facts=counts["facts"], **{kind: len(names[kind]) for kind in KINDS})
+    outcome.summary = {f"new_{name}": count for name, count in outcome.items()} | {
+        "removed_facts": counts["removed"],
+        "closed_intervals": counts["closed"],
+        "corrected_ends": counts["corrected"],
+        "new_names": names["entities"] + names["relations"],
+        "twins": twins,
+        "present_before": before.calendar.label(before.calendar.step_of(before.present)),
+        "present": after.calendar.label(after.calendar.step_of(after.present)),
+    }
+    outcome.update({name: count for name, count in counts.items() if count})
+    return outcome
+
+
+def plan(data: TemporalDataset, before: Knowledge, request: Request) -> tuple[Knowledge, Difference, Outcome]:
+    """What a run with the training ``data`` knows after the request. With no change, that is ``before``."""
+    known, log = before
+    if request.undo:
+        if not log.entries:
+            raise InputError("This run has no change to take back.")
+        after, log = log.undone(known)
+    else:
+        after = _changed(known, request)
+    after = after.compacted(keeping=data)
+    change = difference(known, after)
+    if not request.undo:
+        after = _with_present(known, after, request, change.added)
+    outcome = _outcome(known, after, change)
+    if request.undo:
+        is_as_trained = (after.as_of, after.trusted_until) == (data.as_of, data.trusted_until)
+        is_as_trained &= not any(difference(data, after).counts().values())
+        return Knowledge(data if is_as_trained else after, log), change, outcome
+    name_twins(
+        outcome.summary["twins"], "If they are one thing, correct the file; --undo takes an update back."
+    )
+    if not any(outcome.values()) and after.present == known.present:
+        return before, change, outcome
+    made = datetime.now(UTC).isoformat(timespec="seconds")
+    summary = {
+        "made": made,
+        "source": request.source,
+        **change.counts(),
+        "present": outcome.summary["present"],
+    }
+    return Knowledge(after, log.appended(known, change, summary)), change, outcome
