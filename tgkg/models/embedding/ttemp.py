@@ -10,6 +10,7 @@ from tgkg.data.history import History
 from tgkg.errors import InputError
 from tgkg.models.embedding.base import EmbeddingModel, EmbeddingSettings, Query, cubed, normal_table
 from tgkg.models.settings import Size, Weight
+from tgkg.nn.lookup import look_up
 from tgkg.nn.type_compatibility import TypeCompatibility
 
 
@@ -67,7 +68,8 @@ class TTemp(EmbeddingModel):
     def query(self, subject: Tensor, relation: Tensor, step: Tensor) -> Query:
         settings = self.settings
         head = self.entity_rows(self.entities, subject)
-        timed = torch.cat([self.relations.index_select(0, relation), self.times.index_select(0, step)], dim=1)
+        # With index_select here, the compiler of torch 2.11 drops this part of the times' gradient.
+        timed = torch.cat([look_up(self.relations, relation), look_up(self.times, step)], dim=1)
         factors = [timed, self.static_relations.index_select(0, relation)] if settings.static else [timed]
         vector = head * sum(factors[1:], timed)  # [queries, dim]
 
