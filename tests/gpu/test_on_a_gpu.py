@@ -102,6 +102,16 @@ def test_a_run_resumes_on_the_other_device_with_the_same_settings(name, first, t
     assert losses(resumed) == pytest.approx(losses(unbroken), rel=0.05)
 
 
+def test_a_run_is_corrected_and_retrained(tmp_path):
+    run = on_gpu("trace", out=tmp_path)
+    new = pd.DataFrame({"subject": ["New g0"], "relation": "r0", "object": "e1 g0", "time": 6})
+    assert run.what_if(new).predict("New g0", "r0").time[0] == 7
+    run.update(new)
+    assert run.retrain(progress=False).metrics["device"].startswith("cuda:0")
+    run.update(undo=True)
+    assert_same_answers(run, tgkg.load(tmp_path, device="cpu"))
+
+
 def test_an_average_updates_and_reports(tmp_path):
     run = tgkg.average([on_gpu("trace"), on_gpu("dage", device="cpu")], tmp_path / "run")
     run.update(pd.DataFrame({"subject": ["New g0"], "relation": "r0", "object": "e1 g0", "time": 7}))

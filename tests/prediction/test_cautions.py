@@ -79,7 +79,7 @@ def test_the_next_step_is_a_day_on_which_things_happen(user):
     assert user.asks("Truck", relation="drives to")[0]["time"] == "2024-02-26"
     assert not user.err
     user.asks("Truck", "--time 2024-03-02", relation="drives to")
-    assert "neither weekdays nor seasons" in user.err
+    assert "weekdays or seasons" in user.err
 
 
 def test_a_known_future_end_gets_a_notice(user):

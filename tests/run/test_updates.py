@@ -174,6 +174,12 @@ def test_a_jump_in_the_training_table_needs_the_same_word(user, late, then):
     assert "--accept-jump" in user.cannot_update(*shipments(["2040-01-01"]))
 
 
+def test_a_fact_from_long_before_the_run_gets_a_notice(user):
+    user.trains()
+    assert user.updates("Acme,ships to,Riga,2014-03-21")["present"] == "2024-03-20"
+    assert "'2014-03-21'] lies long before the run's first time" in user.err
+
+
 def test_a_known_stray_stays_one_when_its_file_comes_again(user):
     rows = [*SHIPS, *shipments(["2204-03-07"])]
     user.trains(*rows)

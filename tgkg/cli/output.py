@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -78,8 +79,10 @@ def print_changes(changes: Sequence[Mapping[str, Any]], as_json: bool) -> None:
     )
 
 
-def print_metrics(results: Mapping[str, Any], as_json: bool, by_relation: bool = False) -> None:
-    """What ``Run.evaluate`` returns."""
+def print_metrics(
+    results: Mapping[str, Any], as_json: bool, by_relation: bool = False, after_training: bool = False
+) -> None:
+    """What ``Run.evaluate`` returns. ``after_training``, a terminal already shows the verdict."""
     if as_json or not _is_first_process():
         return print_json(results)
     test = results["test"]
@@ -99,7 +102,8 @@ def print_metrics(results: Mapping[str, Any], as_json: bool, by_relation: bool =
     print(
         f"Calibration error {test['calibration']['error']:.4f} at temperature {results['temperature']:.3f}."
     )
-    print(results["verdict"])
+    if not (after_training and sys.stdout.isatty() and sys.stderr.isatty()):
+        print(results["verdict"])
     if by_relation:
         rows = [
             (name, *(group[rate] for rate in _RATES), baseline["by_relation"][name]["mrr"])

@@ -22,7 +22,7 @@ def load_for_model(
     data: list[str], model: str, task: str | None, reader: dict[str, Any]
 ) -> "tgkg.TemporalDataset":
     """The data for the named task, or for the only one that the model has."""
-    from tgkg.run.fitting import only_task
+    from tgkg.run.jobs import only_task
 
     return tgkg.load_dataset(*data, task=task or only_task(tgkg.models.model_class(model)), **reader)
 
@@ -87,7 +87,7 @@ def train(
         )
     if run.path is not None:
         logger.info(f"The run is in {out}.")
-    output.print_metrics(run.metrics, json)
+    output.print_metrics(run.metrics, json, after_training=True)
 
 
 def retrain(
@@ -105,7 +105,7 @@ def retrain(
     except KeyboardInterrupt:
         logger.warning("Interrupted. The old run still works. To continue, repeat the command.")
         raise
-    output.print_metrics(new.metrics, json)
+    output.print_metrics(new.metrics, json, after_training=True)
 
 
 def evaluate(

@@ -9,7 +9,7 @@ import tgkg
 from tgkg.data.calendar import UNKNOWN
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import SPLITS, TEST, TRAIN, row_keys
-from tgkg.errors import InputError, counted
+from tgkg.errors import InputError, counted, some_of
 
 logger = logging.getLogger(__name__)
 
@@ -57,6 +57,15 @@ def note_repeats(data: TemporalDataset) -> None:
         logger.warning(
             f"Left out {counted(repeats, 'repeated row')}: a fact counts once in a step, so probabilities "
             "ignore how often it occurs there. A shorter --step keeps more."
+        )
+
+
+def name_twins(twins: list[list[str]], advice: str) -> None:
+    """Points out the groups of names that look alike."""
+    if twins:
+        groups = some_of([" and ".join(map(repr, group)) for group in twins])
+        logger.warning(
+            f"These names differ only in how they are typed, and are kept apart: {groups}. {advice}"
         )
 
 

@@ -1,4 +1,4 @@
-"""One thing with two names, and two things with one id."""
+"""Two things with one id, as customer 7 and product 7."""
 
 import logging
 from dataclasses import replace
@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from tgkg.data.vocabulary import kind_key, loosely
-from tgkg.errors import InputError, counted, some_of
+from tgkg.errors import InputError, counted
 from tgkg.io.header import plain
 from tgkg.io.layout import OBVIOUS_NAMES
 from tgkg.io.names import in_sorted_order
@@ -17,15 +17,6 @@ logger = logging.getLogger(__name__)
 
 _SIDES = ("subject", "object")
 _CHOICE = "If the two columns number different things, give --separate-ids; if not, --no-separate-ids."
-
-
-def name_twins(twins: list[list[str]], advice: str) -> None:
-    """Points out the groups of names that look alike."""
-    if twins:
-        groups = some_of([" and ".join(map(repr, group)) for group in twins])
-        logger.warning(
-            f"These names differ only in how they are typed, and are kept apart: {groups}. {advice}"
-        )
 
 
 def separate_ids(rows: Rows) -> None:

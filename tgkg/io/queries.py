@@ -46,7 +46,8 @@ def _frame_of(table: Table, expected: Collection[str]) -> pd.DataFrame:
     records = []
     for number, cells in table.rows() if body.sample else ():
         cells = [cell.strip() for cell in cells] + [""] * width
-        if number >= body.start and any(cells) and cells[:width] != names and not cells[0].startswith("# "):
+        is_comment = cells[0].startswith("# ") and not any(cells[1:])
+        if number >= body.start and any(cells) and cells[:width] != names and not is_comment:
             last = ",".join(cells[width - 1 :]).rstrip(",") if any(cells[width:]) else cells[width - 1]
             records.append([*cells[: width - 1], last])
     return pd.DataFrame(records, columns=names, dtype=object).drop(columns="", errors="ignore")

@@ -12,10 +12,11 @@ import numpy as np
 from tgkg.data import intervals
 from tgkg.data.dataset import TASKS, TemporalDataset, distinct_rows
 from tgkg.data.facts import Facts
+from tgkg.data.summary import name_twins
 from tgkg.data.vocabulary import Vocabulary
 from tgkg.errors import InputError, counted, require_choice
 from tgkg.io.files import FileOptions, Source, reading
-from tgkg.io.identities import check_shared_ids, name_twins, separate_ids
+from tgkg.io.identities import check_shared_ids, separate_ids
 from tgkg.io.layout import ROLES, choices_in, find_layout
 from tgkg.io.moments import Timing, parse_time, read_timing
 from tgkg.io.names import numbered

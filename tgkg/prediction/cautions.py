@@ -94,7 +94,7 @@ class Cautions:
         if max(steps) > self.next_step:
             logger.warning(
                 f"The probabilities were checked only one step ahead, as for {label(self.next_step)}. For "
-                f"{label(max(steps))} they may be far off: the model knows neither weekdays nor seasons."
+                f"{label(max(steps))} they may be far off: no model knows weekdays or seasons."
             )
         present = self.data.calendar.step_of(self.data.present)
         if max(steps) > present and self._later_ends:

@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, fields
+from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
 import torch
 
-import tgkg
 from tgkg import devices
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import SPLITS
@@ -20,11 +19,11 @@ from tgkg.models.base import Model
 from tgkg.models.catalogue import DEFAULT_MODEL
 from tgkg.models.registry import blueprint, model_class, model_name, rebuild
 from tgkg.models.settings import Settings
-from tgkg.run.jobs import OtherJob, define_job, resumed_job
+from tgkg.run.jobs import data_for, define_job
 from tgkg.run.record import Record, Training
-from tgkg.run.replacing import lost_changes, require_free, require_no_loss
+from tgkg.run.replacing import claim, finish
 from tgkg.run.run import Run, load
-from tgkg.store.folder import FINISHED, UNFINISHED, RunFolder
+from tgkg.store.folder import RunFolder
 from tgkg.training import memory, processes
 from tgkg.training.assessment import Assessor
 from tgkg.training.checkpoints import Checkpoints
@@ -33,40 +32,6 @@ from tgkg.training.step import precision_for
 from tgkg.training.trainer import Diverged, Epoch, Trainer, seeded_for
 
 Listener = Callable[[Epoch], None]
-
-_LAST_GOOD = " The last good weights are saved as the run in {}."
-
-
-def only_task(kind: type[Model]) -> str | None:
-    """The model's task, if it has but one."""
-    return kind.tasks[0] if len(kind.tasks) == 1 else None
-
-
-def data_for(
-    kind: type[Model], data: Any, task: str | None, options: dict[str, Any]
-) -> tuple[TemporalDataset, dict[str, Any]]:
-    """``data`` for the named task; by default for its own, unless the model has only the other.
-
-    Anything but a data set is loaded, with those ``options`` that are the reader's. The rest are returned.
-    """
-    if not isinstance(data, TemporalDataset):
-        from tgkg.datasets.loading import READER_OPTIONS
-
-        own = {field.name for field in fields(kind.settings_class)}
-        reader = {name: options[name] for name in READER_OPTIONS if name in options.keys() - own}
-        options = {name: value for name, value in options.items() if name not in reader}
-        data = tgkg.load_dataset(data, task=task or only_task(kind), **reader)
-    chosen = data.for_task(task or (data.task if data.task in kind.tasks else kind.tasks[0]))
-    if chosen.task not in kind.tasks:
-        raise InputError(f"The model {model_name(kind)} cannot {task}. It takes --task {kind.tasks[0]}.")
-    if chosen.task != data.task and data.name is not None and data.facts.split is not None:
-        raise InputError(
-            f"{data.name} is split to {data.task}, not to {chosen.task}. Choose another model or data set, "
-            f"or load it with task={chosen.task!r} if it has both splits."
-        )
-    if chosen.task == "forecast" and chosen.doubt:
-        raise InputError(chosen.doubt)
-    return chosen, options
 
 
 @dataclass
@@ -134,10 +99,6 @@ def _fit_run(fit: _Fitter, data: TemporalDataset, device: torch.device) -> Run:
     return Run(model, data, {**record, "refit": True, "refit_log": training["log"]}, device)
 
 
-def _diverged(epoch: int, kept: str) -> InputError:
-    return InputError(f"The loss became NaN in epoch {epoch}.{kept} Lower the rate: --set lr=...")
-
-
 def fit_run(
     kind: type[Model],
     data: TemporalDataset,
@@ -162,60 +123,9 @@ def fit_run(
         run = _fit_run(fit, data, device)
     if fit.diverged_in:
         run.record["diverged_in"] = fit.diverged_in
+    else:
+        shown.say(run.metrics["verdict"])
     return run
-
-
-def finish(run: Run, folder: RunFolder | None) -> Run:
-    """Saves a new run in a locked folder. One that diverged is an error, and never replaces a sound one."""
-    epoch = run.record.get("diverged_in")
-    kept = ""
-    if folder is not None and processes.number() == 0:
-        if epoch and _holds_a_sound_run(folder):
-            folder.discard_checkpoint()
-            kept = f" The earlier run in {folder.path} is kept."
-        else:
-            run.write(folder)
-            kept = _LAST_GOOD.format(folder.path)
-    if epoch:
-        raise _diverged(epoch, kept)
-    return run
-
-
-def _holds_a_sound_run(folder: RunFolder) -> bool:
-    try:
-        return "diverged_in" not in folder.record()
-    except InputError:
-        return False
-
-
-def _claim(
-    folder: RunFolder,
-    job: dict[str, Any],
-    data: TemporalDataset,
-    resume: bool,
-    overwrite: bool,
-    discard_changes: bool,
-) -> dict[str, Any] | None:
-    """The job to train in a locked folder, or ``None`` if it holds that job's result already."""
-    if resume and folder.has(UNFINISHED):
-        job = resumed_job(folder.record(UNFINISHED)["job"], job, data, folder)
-    elif resume and folder.has(FINISHED):
-        with suppress(
-            *([OtherJob] if overwrite else [])
-        ):  # its replacement stopped before a first checkpoint
-            record = folder.record()
-            resumed_job(record["job"], job, data, folder)
-            if "diverged_in" in record:
-                raise _diverged(record["diverged_in"], _LAST_GOOD.format(folder.path))
-            if not (overwrite and lost_changes(folder, data)):
-                return None
-    elif not overwrite:
-        require_free(folder)
-    if not discard_changes:
-        require_no_loss(folder, data)
-    if not resume:
-        folder.discard_checkpoint()
-    return job
 
 
 def train(
@@ -271,13 +181,12 @@ def train(
             if first:
                 stack.enter_context(folder.locked())
             claimed = processes.from_first(
-                partial(_claim, folder, job, data, resume, overwrite, discard_changes)
+                partial(claim, folder, job, data, resume, overwrite, discard_changes)
             )
             if claimed is None:
                 return load(folder.path, kind, place)
             job = claimed
         listeners: list[Listener] = [TensorBoardLog(os.fspath(tensorboard))] if tensorboard and first else []
         listeners += [on_epoch] if on_epoch else []
-        return finish(
-            fit_run(kind, data, Checkpoints(folder, job, resume), place, progress, listeners), folder
-        )
+        run = fit_run(kind, data, Checkpoints(folder, job, resume), place, progress, listeners)
+        return finish(run, folder)

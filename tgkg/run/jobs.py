@@ -1,11 +1,12 @@
 """A job: all that decides a training's result, on any machine. It is the model, settings, seed and data."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import torch
 
+import tgkg
 from tgkg.data.dataset import TemporalDataset
 from tgkg.errors import InputError
 from tgkg.models.base import Model
@@ -13,6 +14,38 @@ from tgkg.models.registry import choose_settings, model_name
 from tgkg.models.settings import Settings
 from tgkg.store.folder import RunFolder
 from tgkg.store.upgrade import upgraded_job
+
+
+def only_task(kind: type[Model]) -> str | None:
+    """The model's task, if it has but one."""
+    return kind.tasks[0] if len(kind.tasks) == 1 else None
+
+
+def data_for(
+    kind: type[Model], data: Any, task: str | None, options: dict[str, Any]
+) -> tuple[TemporalDataset, dict[str, Any]]:
+    """``data`` for the named task; by default for its own, unless the model has only the other.
+
+    Anything but a data set is loaded, with those ``options`` that are the reader's. The rest are returned.
+    """
+    if not isinstance(data, TemporalDataset):
+        from tgkg.datasets.loading import READER_OPTIONS
+
+        own = {field.name for field in fields(kind.settings_class)}
+        reader = {name: options[name] for name in READER_OPTIONS if name in options.keys() - own}
+        options = {name: value for name, value in options.items() if name not in reader}
+        data = tgkg.load_dataset(data, task=task or only_task(kind), **reader)
+    chosen = data.for_task(task or (data.task if data.task in kind.tasks else kind.tasks[0]))
+    if chosen.task not in kind.tasks:
+        raise InputError(f"The model {model_name(kind)} cannot {task}. It takes --task {kind.tasks[0]}.")
+    if chosen.task != data.task and data.name is not None and data.facts.split is not None:
+        raise InputError(
+            f"{data.name} is split to {data.task}, not to {chosen.task}. Choose another model or data set, "
+            f"or load it with task={chosen.task!r} if it has both splits."
+        )
+    if chosen.task == "forecast" and chosen.doubt:
+        raise InputError(chosen.doubt)
+    return chosen, options
 
 
 def define_job(

@@ -15,8 +15,9 @@ from tgkg.models.average import Average
 from tgkg.models.base import Model
 from tgkg.models.registry import blueprint
 from tgkg.run.averaging import average
-from tgkg.run.fitting import finish, fit_run, train
+from tgkg.run.fitting import fit_run, train
 from tgkg.run.jobs import OtherJob, define_job, resumed_job
+from tgkg.run.replacing import finish
 from tgkg.run.run import Run, load
 from tgkg.store.folder import FINISHED, UNFINISHED, RunFolder
 from tgkg.store.knowledge import Knowledge

@@ -8,7 +8,7 @@ from tgkg.data.calendar import DAY, UNKNOWN, Calendar
 from tgkg.data.changes import holds
 from tgkg.data.dataset import TemporalDataset, distinct_rows
 from tgkg.data.facts import Facts
-from tgkg.data.jumps import first_jump
+from tgkg.data.jumps import first_jump, longest_pause
 from tgkg.errors import InputError, some_of
 
 logger = logging.getLogger(__name__)
@@ -33,6 +33,18 @@ def require_no_jump(known: TemporalDataset, added: TemporalDataset) -> None:
         raise InputError(
             f"The fact {fact} comes long after {before}, and would move the present. "
             "Correct its time or check --date-format; or if it is true, give --accept-jump."
+        )
+
+
+def note_early(known: TemporalDataset, added: TemporalDataset) -> None:
+    """Points out a fact from long before all others, as a mistyped or misread date may be."""
+    steps = np.unique(known.calendar.steps(known.facts.starts))
+    times = known.calendar.steps(added.facts.time)
+    early = (times != UNKNOWN) & (times < steps[0] - int(longest_pause(steps, known.calendar)))
+    if early.any():
+        logger.warning(
+            f"The fact {_shown(added, int(early.argmax()))} lies long before the run's first time, "
+            f"{known.calendar.label(steps[0])}. If its time is wrong, --undo the update."
         )
 
 

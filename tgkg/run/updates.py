@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 import tgkg
-from tgkg.data.calendar import UNKNOWN
+from tgkg.data.calendar import UNKNOWN, Calendar
 from tgkg.data.changes import Difference, difference, without
 from tgkg.data.dataset import TemporalDataset
-from tgkg.data.summary import note_repeats, what_was_read
+from tgkg.data.summary import name_twins, note_repeats, what_was_read
 from tgkg.errors import InputError
-from tgkg.io.identities import name_twins
 from tgkg.run import update_checks
 from tgkg.store.knowledge import Knowledge
 
@@ -33,6 +32,15 @@ class Outcome(dict[str, int]):
     """
 
     summary: dict[str, Any]
+
+
+def _read(source: Any, data: TemporalDataset, options: dict[str, Any]) -> TemporalDataset:
+    if isinstance(source, TemporalDataset):
+        return source
+    table = tgkg.read_table(source, like=data, **options)
+    logger.info(f"Read {what_was_read(table)}")
+    note_repeats(table)
+    return table
 
 
 @dataclass(frozen=True)
@@ -64,23 +72,14 @@ class Request:
             )
         if undo == (new is not None or gone is not None):
             raise InputError("Give files to add or --remove, or else --undo alone. --list shows the changes.")
-        reader = {name: value for name, value in options.items() if name != "step" or value is None}
+        reader = options | {"step": None}  # the run's step merges facts later, where that can be checked
         if (step := options.get("step")) is not None:
-            asked = data.calendar.fit(np.zeros(0), data.calendar.dated, str(step))
+            asked = Calendar.fit(np.zeros(0), data.calendar.dated, str(step))
             if asked.name != data.calendar.name:
                 raise InputError(
                     f"The run's step is {data.calendar.name}. For --step {step}, train a new run."
                 )
-        tables = [
-            table
-            if table is None or isinstance(table, TemporalDataset)
-            else tgkg.read_table(table, like=data, **reader)
-            for table in (new, gone)
-        ]
-        for table in tables:
-            if table is not None and len(table.facts):
-                logger.info(f"Read {what_was_read(table)}")
-                note_repeats(table)
+        tables = [None if source is None else _read(source, data, reader) for source in (new, gone)]
         files = dict.fromkeys(path.name for table in tables if table is not None for path in table.sources)
         return cls(tables[0], tables[1], undo, options, ", ".join(files) or "Python")
 
@@ -145,32 +144,33 @@ def _outcome(before: TemporalDataset, after: TemporalDataset, change: Difference
     return outcome
 
 
-def plan(data: TemporalDataset, before: Knowledge, request: Request) -> tuple[Knowledge, Difference, Outcome]:
-    """What a run with the training ``data`` knows after the request. With no change, that is ``before``."""
+def _undone(data: TemporalDataset, before: Knowledge) -> tuple[Knowledge, Difference, Outcome]:
     known, log = before
-    if request.undo:
-        if not log.entries:
-            raise InputError("This run has no change to take back.")
-        after, log = log.undone(known)
-    else:
-        after = _changed(known, request)
+    if not log.entries:
+        raise InputError("This run has no change to take back.")
+    after, log = log.undone(known)
     after = after.compacted(keeping=data)
     change = difference(known, after)
-    if not request.undo:
-        after = _with_present(known, after, request, change.added)
-    outcome = _outcome(known, after, change)
+    same_present = (after.as_of, after.trusted_until) == (data.as_of, data.trusted_until)
+    is_as_trained = same_present and not any(difference(data, after).counts().values())
+    return Knowledge(data if is_as_trained else after, log), change, _outcome(known, after, change)
+
+
+def plan(data: TemporalDataset, before: Knowledge, request: Request) -> tuple[Knowledge, Difference, Outcome]:
+    """What a run with the training ``data`` knows after the request. With no change, that is ``before``."""
     if request.undo:
-        is_as_trained = (after.as_of, after.trusted_until) == (data.as_of, data.trusted_until)
-        is_as_trained &= not any(difference(data, after).counts().values())
-        return Knowledge(data if is_as_trained else after, log), change, outcome
-    name_twins(
-        outcome.summary["twins"], "If they are one thing, correct the file; --undo takes an update back."
-    )
+        return _undone(data, before)
+    known, log = before
+    after = _changed(known, request).compacted(keeping=data)
+    change = difference(known, after)
+    after = _with_present(known, after, request, change.added)
+    outcome = _outcome(known, after, change)
     if not any(outcome.values()) and after.present == known.present:
         return before, change, outcome
-    made = datetime.now(UTC).isoformat(timespec="seconds")
+    update_checks.note_early(known, change.added)
+    name_twins(outcome.summary["twins"], "If they are one thing, --undo the update and correct its file.")
     summary = {
-        "made": made,
+        "made": datetime.now(UTC).isoformat(timespec="seconds"),
         "source": request.source,
         **change.counts(),
         "present": outcome.summary["present"],

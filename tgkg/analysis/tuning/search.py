@@ -16,8 +16,7 @@ from tgkg.errors import InputError
 from tgkg.models.base import Model
 from tgkg.models.catalogue import DEFAULT_MODEL
 from tgkg.models.registry import model_class, model_name
-from tgkg.run.fitting import data_for
-from tgkg.run.jobs import define_job
+from tgkg.run.jobs import data_for, define_job
 from tgkg.store.folder import RunFolder
 from tgkg.training import memory
 from tgkg.training.assessment import Assessor
