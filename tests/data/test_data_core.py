@@ -121,6 +121,17 @@ def test_finding_names():
             names.find(name)
 
 
+def test_twins_differ_only_in_how_they_are_typed():
+    twins = [
+        ["a b", "A_b", " a\tB ", "<a_b>", "a\0b"],
+        ["7", "007", "7.0"],
+        ["0", "00"],
+        ["é", "E\u0301\u200b"],
+    ]
+    others = ["ab", "70", "7.5", "x07", "x7", "a<b", "a>b", ""]
+    assert Vocabulary([name for group in twins for name in group] + others).twins == twins
+
+
 def test_extending_a_vocabulary():
     known = Vocabulary(["Paris", "Rome"], ["Q1", "Q2"])
     grown, ids = known.extended(Vocabulary(["Paris", "Roma"], ["Q3", "Q2"]))

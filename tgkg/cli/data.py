@@ -23,7 +23,7 @@ def describe(data: Data, reader: dict[str, Any], task: Task = None, json: Json =
 def update(
     run: RunPath,
     reader: dict[str, Any],
-    data: Annotated[list[str] | None, Argument(metavar="[DATA]...", help="Tables of facts to add.")] = None,
+    data: Annotated[list[str] | None, Argument(metavar="DATA", help="Tables of facts to add.")] = None,
     remove: Annotated[list[str] | None, Option(metavar="FILE", help="A table of facts to take out.")] = None,
     undo: Annotated[bool, Option("--undo", help="Take back the last change.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would change, and change nothing.")] = False,

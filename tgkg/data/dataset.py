@@ -249,7 +249,7 @@ class TemporalDataset:
             kept = np.flatnonzero(used)
             if keeping is None:
                 kept = np.array(sorted(kept.tolist(), key=names.keys.__getitem__), np.int64)
-            vocabularies[kind] = names.take(kept)
+            vocabularies[kind] = names if keeping is not None and used.all() else names.take(kept)
             new_ids.append(np.zeros(len(names), np.int64))
             new_ids[-1][kept] = np.arange(len(kept))
         return replace(self, facts=facts.renumbered(*new_ids), **vocabularies)  # type: ignore[arg-type]

@@ -32,11 +32,19 @@ def row_keys(columns: Sequence[np.ndarray]) -> np.ndarray:
     return key
 
 
+def is_in(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """As :func:`numpy.isin`, which takes several times as long for millions of distinct keys."""
+    if not len(others):
+        return np.zeros(len(keys), bool)
+    others = np.sort(others)
+    return others.take(others.searchsorted(keys), mode="clip") == keys
+
+
 def among(rows: Sequence[np.ndarray], others: Sequence[np.ndarray]) -> np.ndarray:
     """A mask of the ``rows`` that ``others`` hold too. Both are lists of columns."""
     key = row_keys([np.concatenate(pair) for pair in zip(rows, others, strict=True)])
     own, other = np.split(key, [len(rows[0])])
-    return np.isin(own, other)
+    return is_in(own, other)
 
 
 def first_of_each(columns: Sequence[np.ndarray], ties: Sequence[np.ndarray] = ()) -> np.ndarray:

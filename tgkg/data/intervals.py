@@ -6,7 +6,7 @@ import numpy as np
 
 from tgkg import limits
 from tgkg.data.calendar import UNKNOWN
-from tgkg.data.facts import Facts, first_of_each, row_keys
+from tgkg.data.facts import Facts, first_of_each, is_in, row_keys
 from tgkg.errors import InputError
 
 
@@ -62,7 +62,7 @@ def without_superseded(facts: Facts) -> np.ndarray:
     """A mask that leaves out each open interval that another row closes."""
     key = row_keys(identity(facts))
     is_open = facts.end == UNKNOWN
-    return ~(is_open & np.isin(key, key[~is_open]))
+    return ~(is_open & is_in(key, key[~is_open]))
 
 
 def with_rival_ends(facts: Facts) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import tgkg
 from tgkg.data.calendar import UNKNOWN
 from tgkg.data.dataset import TemporalDataset
-from tgkg.data.facts import SPLITS, TEST, TRAIN, row_keys
+from tgkg.data.facts import SPLITS, TEST, TRAIN, is_in, row_keys
 from tgkg.errors import InputError, counted, some_of
 
 logger = logging.getLogger(__name__)
@@ -124,5 +124,5 @@ def describe(data: "TemporalDataset | Any", **options: Any) -> dict[str, Any]:
         "splits": dict(zip(SPLITS, np.bincount(split).tolist(), strict=True)),
         "split_times": _split_times(data),
         "median_gap": data.unit,
-        "test_triples_in_train": float(np.isin(triples[split == TEST], triples[split == TRAIN]).mean()),
+        "test_triples_in_train": float(is_in(triples[split == TEST], triples[split == TRAIN]).mean()),
     }

@@ -11,16 +11,20 @@ import numpy as np
 from tgkg.errors import unknown
 
 _INVISIBLE = re.compile("[\xad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
-_SPACING = re.compile(r"[\s_]+")
-_PADDING = re.compile(r"\0 ?0*(\d+)(?:\.0*)? ?(?=\0)")
+_PADDED_NUMBER = re.compile(r"\0(?=0\d|\d+\.)0*(\d+)(?:\.0*)?(?=\0)")
 
 
 def loosely(names: Sequence[str]) -> list[str]:
     """Each name without its case, width, spacing and invisible marks, or a number's needless zeros."""
-    text = "\0".join(["", *(name.replace("\0", " ") for name in names), ""])  # one pass is far faster
-    text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text).casefold())
-    text = _PADDING.sub("\0\\1", _SPACING.sub(" ", text))
-    return [name.strip(" <>") for name in text.split("\0")[1:-1]]
+    text = "\0".join(["", *names, ""])  # one pass over all is far faster
+    if text.count("\0") > len(names) + 1:
+        return loosely([name.replace("\0", " ") for name in names])
+    if not text.isascii():
+        text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
+    text = " ".join(text.casefold().replace("_", " ").split())
+    for edge in ("\0 ", " \0", "\0<", ">\0"):
+        text = text.replace(edge, "\0")
+    return _PADDED_NUMBER.sub("\0\\1", text).split("\0")[1:-1]
 
 
 def kind_key(role: str, name: str) -> str:
@@ -72,8 +76,10 @@ class Vocabulary:
     def twins(self) -> list[list[str]]:
         """The groups of keys that differ only as :func:`loosely` forgives."""
         loose = loosely(self.keys)
+        if len(set(loose)) == len(loose):
+            return []
         groups: dict[str, list[str]] = {name: [] for name, count in Counter(loose).items() if count > 1}
-        for key, name in zip(self.keys, loose, strict=True) if groups else ():
+        for key, name in zip(self.keys, loose, strict=True):
             if name in groups:
                 groups[name].append(key)
         return list(groups.values())
@@ -97,8 +103,10 @@ class Vocabulary:
 
         If ``other`` has no keys of its own, its names may be this one's names or keys.
         """
+        if other.keys[: len(self)] == self.keys and other.names[: len(self)] == self.names:
+            return other, np.arange(len(other))
         ids = {key: index for index, key in enumerate(self.keys)}
-        if other.keys == other.names:
+        if other.keys == other.names and self.keys != self.names:
             ids = {name: index for index, name in enumerate(self.names)} | ids
         names = list(self.names)
         keys = list(self.keys)

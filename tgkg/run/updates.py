@@ -106,7 +106,7 @@ def _with_present(
 
 def _changed(known: TemporalDataset, request: Request) -> TemporalDataset:
     """``known`` with the request's facts removed and added, once they have passed the checks."""
-    after = known.extended(known)  # each fact once, with no splits
+    after = known if known.facts.split is None else known.extended(known)  # each fact once, with no splits
     for table in (request.gone, request.new):
         if table is not None and request.options.get("step") is None:
             update_checks.check_step(known, known.aligned(table))
