@@ -3,7 +3,9 @@
 import csv
 import io
 import re
+from dataclasses import replace
 
+import pandas as pd
 import pytest
 from users import HEADER, NEW, SHIPS, write
 
@@ -165,3 +167,33 @@ def test_variants_give_the_same_through_train_update_and_queries(user, variant, 
     clean = answers()
     assert not any(row["error"] for row in clean)
     assert answers(*texts) == answers("new.csv", "asks.csv") == clean
+
+
+def test_one_of_several_files_may_be_unicode(user):
+    files = [write(f"{code}.csv", "a,r,Malmö,1", encoding=code) for code in ("utf-8", "cp1252")]
+    assert tgkg.read_table(files, encoding="cp1252").entities.names == ["Malmö", "a"]
+
+
+def test_earlier_options_give_way_to_a_file_that_plainly_differs(user):
+    user.trains(*(row.replace(",", ";") for row in SHIPS), header=None, options="--no-header --separator ;")
+    user.updates(NEW)
+    assert last_fact() == NEW
+
+
+@pytest.mark.parametrize("pattern", ["%d/%m/%Y", "%m/%d/%Y"])
+def test_dates_that_follow_on_only_when_swapped_are_refused(user, pattern):
+    def rows(start, days, pattern):
+        return [f"a,r,b,{day:{pattern}}" for day in pd.date_range(start, periods=days)]
+
+    user.trains(*rows("2024-02-01", 60, pattern))
+    swapped = pattern.translate(str.maketrans("dm", "md"))
+    assert "follows them more closely" in user.cannot_update(*rows("2024-04-01", 5, swapped))
+    assert user.updates(*rows("2024-04-01", 5, pattern))["present"] == "2024-04-05"
+
+
+def test_a_run_that_kept_no_column_order_refuses_swapped_sides(user):
+    data = tgkg.read_table(write("ships.csv", *swapped(SHIPS), header=REVERSED))
+    tgkg.train(replace(data, layout=None), "recurrence", out="run")
+    assert "have so far been objects" in user.cannot_update(SWAPPED, header=None)
+    user.updates(NEW, header=None)
+    assert last_fact() == NEW

@@ -108,6 +108,8 @@ def test_clear_columns_are_just_read(cells, options, meant):
             "year-first",
         ),
         (["25/12/65", "25/12/68", "25/12/71"], None, "1965 or 2065. Give --last-year"),
+        (["12/25/35", "10/15/72"], None, "1935 or 2035"),
+        (["012022", "022022"], None, "%m%Y"),
         (["25/12/65"], "%d/%m/%y", "--last-year"),
         ([1709251200000, 1709337600000], "unix", "give --date-format unix-ms."),
         ([1709251200, 1709337600], "unix-ms", "give --date-format unix."),

@@ -36,10 +36,25 @@ LABELS = f"{IDS} --subject-label user --object-label product"
     ],
 )
 def test_two_stray_quotes_swallow_no_rows(user, rows, header):
+    rows = [*rows, rows[-1].replace('"', "")]
+    spoilt = 1 + max(number for number, row in enumerate(rows) if '"' in row)
     write("t.csv", *rows, header=header)
     assert f"line {1 + bool(header)}: a quote opens" in user.is_refused("describe t.csv")
     summary = user.runs("describe t.csv --skip-bad-rows --json")
-    assert (summary["facts"], summary["dropped"]) == (len(rows) - 1, {"broken": 1})
+    assert (summary["facts"], summary["dropped"]["broken"]) == (1, spoilt)
+
+
+def test_a_quote_that_never_closes_costs_only_its_own_row(user):
+    write("t.csv", PIPES[0], *SHIPS)
+    assert user.runs("describe t.csv --skip-bad-rows --json")["dropped"] == {"broken": 1}
+
+
+@pytest.mark.parametrize(("gap", "options"), [(" ", ""), ("", "--multiline")])
+def test_a_note_may_hold_what_looks_like_a_row(user, gap, options):
+    note = f",{gap}".join(["History:\n2024-01-02", "called", "no answer", "retry", "soon"])
+    write("t.csv", *(f'2024-03-0{day},a,r,b,"{note}"' for day in range(1, 6)), header="time,s,r,o,note")
+    assert not options or options in user.is_refused("describe t.csv")
+    assert user.runs(f"describe t.csv {options} --json")["facts"] == 5
 
 
 @pytest.mark.parametrize("cell", ["Acme\nInc", "Acme,\nInc, of Oslo, Norway, 12, west"])
@@ -119,6 +134,7 @@ def test_ids_of_two_kinds_are_refused_or_kept_apart(user):
     assert user.runs(f"describe ships.csv {LABELS} --no-separate-ids --json")["entities"] == 2
     user.trains(*PURCHASES, **SHOP, options=f"{LABELS} --separate-ids")
     assert user.updates("9,Ben,buys,9,Lamp,4", **SHOP)["new_entities"] == 0
+    assert "as it was in training" in user.cannot_update(PURCHASES[0], **SHOP, options="--no-separate-ids")
     assert user.asks("Ana", relation="buys") == user.asks("7", relation="buys")
     assert list(user.chances("Ana", relation="buys"))[:2] == ["Desk", "Lamp"]
 

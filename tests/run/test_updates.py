@@ -162,7 +162,11 @@ def test_an_ordinary_pause_needs_no_option(user, rows, update):
 
 @pytest.mark.parametrize(
     ("late", "then"),
-    [(["2025-03-21"], "2025-03-22"), (["2030-06-01", "2030-06-02", "2030-06-03"], "2030-06-04")],
+    [
+        (["2025-03-21"], "2025-03-22"),
+        (["2025-03-03", "2025-03-07", "2025-03-12", "2025-03-19"], "2025-03-20"),
+        (["2030-06-01", "2030-06-02", "2030-06-03"], "2030-06-04"),
+    ],
 )
 def test_a_jump_in_the_training_table_needs_the_same_word(user, late, then):
     write("ships.csv", *SHIPS, *shipments(late))
@@ -217,6 +221,14 @@ def test_an_update_that_only_closes_is_counted_and_is_not_reopened_by_an_old_fil
     assert not any(run.update("ships.csv").values())
     run.update(undo=True)
     assert run.known is run.data
+
+
+def test_as_of_alone_moves_the_present_past_a_known_end(user):
+    user.trains("Ana,works for,Acme,2001,2013", "Ana,works for,Cobalt,2010,2030", OLD_JOBS[1], **JOBS)
+    assert user.runs("update run --as-of 2019 --json")["present"] == 2019
+    cobalt, acme, *_ = user.chances("Ana", relation="works for").values()
+    assert cobalt > 2 * acme
+    assert user.runs("update run --undo --json")["present"] == 2012
 
 
 def test_a_guessed_step_merges_no_dates_unasked(user):

@@ -47,11 +47,12 @@ def _run(arguments: list[str] | None) -> None:
     except MemoryError:
         raise InputError("There is too little memory. Use less data, or a longer --step.") from None
     except OSError as error:
+        cause = error.strerror or error
+        if error.filename is not None:
+            raise InputError(f"Cannot use {error.filename}: {cause}.") from error
         with suppress(OSError):
             sys.stdout.close()  # or Python would try to flush it again on exit
-        raise InputError(
-            f"Cannot write or read {error.filename or 'the output'}: {error.strerror or error}."
-        ) from error
+        raise InputError(f"Cannot print the result: {cause}. Any change to a run is saved.") from error
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -49,6 +49,7 @@ _READER = {
 _READER_SWITCHES = {
     "header": Option(help="Whether the first row names the columns."),
     "separate_ids": Option(help="Whether subjects and objects are different things, even with the same id."),
+    "multiline": Option("--multiline", help="A quoted cell may span lines that look like whole rows."),
     "skip_bad_rows": Option(
         "--skip-bad-rows", help="Leave out rows that cannot be read, and name their lines."
     ),

@@ -16,8 +16,8 @@ _LEAST_PAUSE_GAPS = 5
 _PAUSE_DAYS = (7, 180)
 _YEARS = range(1000, 2200)
 
-_FEWEST_STEPS_TO_JUDGE_BY = 5
-_STEPS_AFTER_A_JUMP = (3, 10)  # a table with more, or else with 1% of its steps there, has truly gone on
+_FEWEST_STEPS_TO_JUDGE_BY = 4
+_STEPS_AFTER_A_JUMP = (3, 10)  # within these, a table with over a quarter of its steps there has gone on
 
 
 def strays(moments: np.ndarray, dated: bool) -> np.ndarray:
@@ -66,7 +66,7 @@ def doubtful_ending(starts: np.ndarray, calendar: Calendar) -> tuple[int, int] |
     if stray.any() and (np.diff(steps[stray]) > longest_pause(steps[~stray], calendar)).all():
         steps = steps[~stray]
         starts = starts[~stray]
-    few = int(np.clip(len(steps) // 100, *_STEPS_AFTER_A_JUMP))
+    few = int(np.clip(len(steps) // 4, *_STEPS_AFTER_A_JUMP))
     settled = max(len(steps) - few, _FEWEST_STEPS_TO_JUDGE_BY)
     if settled >= len(steps) or (jump := first_jump(steps[:settled], steps[settled:], calendar)) is None:
         return None

@@ -79,8 +79,7 @@ def _read_rows(
     folder: Path, files: dict[str, list[Path]], options: dict[str, Any]
 ) -> tuple[Rows, np.ndarray]:
     """The rows of all ``files``, and the split of each of their tables."""
-    skip = bool(options.get("skip_bad_rows"))
-    opening = FileOptions(options.get("encoding"), options.get("separator"), options.get("sheet"), skip)
+    opening = FileOptions.of(options, options, several=True)
     tables = [(part, table) for part, name in enumerate(SPLITS) for table in opening.tables(files[name])]
     choices = choices_in(options)
     preset = preset_named(options["format"]) if "format" in options else None
@@ -93,7 +92,7 @@ def _read_rows(
             _add_marked(rows, table)
         elif layout := find_layout(table, choices, preset, options.get("header"), earlier):
             headless = layout.body.names is None
-            columns = read_columns(layout, exact=headless, skip_bad_rows=skip)
+            columns = read_columns(layout, exact=headless, skip_bad_rows=opening.skip_bad_rows)
             rows.add(layout, columns, keep_timeless="end" in layout.places)
             if headless:  # a small valid or test file must not be judged anew
                 positions = {role: place for role, place in layout.places.items() if isinstance(place, int)}

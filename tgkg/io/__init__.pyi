@@ -3,6 +3,7 @@ from .convert import from_temporal_data as from_temporal_data
 from .convert import to_networkx as to_networkx
 from .convert import to_pandas as to_pandas
 from .convert import to_temporal_data as to_temporal_data
+from .moments import as_of_moment as as_of_moment
 from .moments import parse_time as parse_time
 from .queries import read_cells as read_cells
 from .queries import read_queries as read_queries

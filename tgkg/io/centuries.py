@@ -10,7 +10,7 @@ from tgkg.io.date_columns import Times, first_error
 from tgkg.io.dates import moment_of
 
 _PARSED_YEARS = range(1969, 2069)  # where strptime and dates.py put them
-_FIRST_DOUBTFUL_YEAR = 2040
+_FIRST_DOUBTFUL_YEARS = (2040, 2030)  # the second beside dates before 2000
 
 
 def _start_of(year: int) -> int:
@@ -18,10 +18,11 @@ def _start_of(year: int) -> int:
 
 
 def in_their_century(times: Times, values: pa.Array, last_year: str | int | None) -> Times:
-    """Puts two-digit years into the hundred up to ``last_year``. Without it, 40 to 68 are refused."""
+    """Puts two-digit years into the hundred up to ``last_year``. Without it, far ones are refused."""
     if last_year is not None and not (str(last_year).isdecimal() and len(str(last_year)) == 4):
         raise InputError(f"--last-year takes a year of four digits, not {last_year!r}.")
-    first = _FIRST_DOUBTFUL_YEAR if last_year is None else _PARSED_YEARS.start
+    has_old_dates = bool((times.moments < _start_of(2000)).any())
+    first = _PARSED_YEARS.start if last_year else _FIRST_DOUBTFUL_YEARS[has_old_dates]
     inside = (_start_of(first) <= times.moments) & (times.moments < _start_of(_PARSED_YEARS.stop))
     positions = np.flatnonzero(inside)
     dates = times.moments[positions].astype("datetime64[s]")

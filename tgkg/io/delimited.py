@@ -5,10 +5,10 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +19,9 @@ from tgkg.errors import InputError
 from tgkg.io.quotes import records, stray_quotes, tabs_are_quoted
 from tgkg.io.table import HEAD_ROWS, BrokenRow, Column, Row, Table, texts
 from tgkg.io.text import Opener, arrow_file, count_lines, decoded_start, utf8_blocks
+
+if TYPE_CHECKING:
+    from tgkg.io.files import FileOptions
 
 _SEPARATORS = "\t;|,"  # a tie goes to the one least likely to be part of a cell
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
@@ -41,17 +44,15 @@ class DelimitedTable(Table):
 
     row_word = "line"
 
-    def __init__(
-        self,
-        name: str,
-        opener: Opener,
-        encoding: str | None,
-        earlier_encoding: str | None,
-        separator: str | None,
-    ) -> None:
+    def __init__(self, name: str, opener: Opener, options: "FileOptions") -> None:
         self.name = name
         self._open = opener
-        text, self.encoding = decoded_start(name, opener, encoding, earlier_encoding)
+        self._multiline = options.multiline
+        text, self.encoding = decoded_start(name, opener, options.encoding, options.earlier_encoding)
+        separator = options.separator
+        earlier = options.earlier_separator
+        if separator is None and earlier and _SEPARATOR_NAMES.get(earlier.lower(), earlier) in text:
+            separator = earlier
         if separator is None:
             lines = (line for line in io.StringIO(text, newline="") if line.strip())
             separator = _find_separator(list(itertools.islice(lines, HEAD_ROWS)))
@@ -90,8 +91,16 @@ class DelimitedTable(Table):
 
     def require_closed_quotes(self) -> None:
         """Refuses a stray quote that swallows the following lines."""
-        for number in stray_quotes(self._lines(), self.separator, self.head) if self.quoted else ():
-            raise self._unclosed_quote(number)
+        for lines in self._stray_quotes():
+            if len(lines) == 1:
+                raise self._unclosed_quote(lines[0])
+            raise BrokenRow(
+                f"{self.place(lines[0])}: a quote opens a cell that runs to line {lines[-1]}, over what look "
+                "like whole rows. Remove both quotes; or if it is one cell, give --multiline."
+            )
+
+    def _stray_quotes(self) -> Iterable[range]:
+        return stray_quotes(self._lines(), self.separator, self.head, self._multiline) if self.quoted else ()
 
     def _misfits(self, start: int, needed: int, width: int) -> Iterator[tuple[range, str]]:
         """The lines of each row that is too short or too long, and what is wrong with it."""
@@ -120,7 +129,7 @@ class DelimitedTable(Table):
         self.encoding = "utf-8"
 
     def skip_broken_rows(self, positions: Sequence[int], start: int, width: int) -> bool:
-        unclosed = list(stray_quotes(self._lines(), self.separator, self.head)) if self.quoted else []
+        unclosed = list(itertools.chain(*self._stray_quotes()))
         self._empty_lines(set(unclosed))
         misfits = [lines for lines, _ in self._misfits(start, max(positions) + 1, width)]
         self._empty_lines(set(itertools.chain(*misfits)))

@@ -10,7 +10,7 @@ import re
 import weakref
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -61,12 +61,19 @@ def _paths(source: "str | os.PathLike[str]") -> list[Path]:
     raise InputError(f"There is no file {source}. Check the path.")
 
 
+def are_several(sources: "Source | Sequence[Source]") -> bool:
+    """Whether ``sources`` name more than one file."""
+    listed = sources if isinstance(sources, list | tuple) else [sources]
+    return sum(len(_paths(source)) for source in listed if isinstance(source, str | os.PathLike)) > 1
+
+
 @dataclass(frozen=True)
 class FileOptions:
     """How files are opened. An option that is ``None`` is worked out from the file.
 
     Attributes:
         earlier_encoding: That of the run's first files, which is tried where a file is not Unicode.
+        earlier_separator: Theirs, which is used where a file has it.
         opened: The paths that :meth:`tables` has read.
     """
 
@@ -74,8 +81,26 @@ class FileOptions:
     separator: str | None = None
     sheet: str | int | None = None
     skip_bad_rows: bool = False
+    multiline: bool = False
     earlier_encoding: str | None = None
+    earlier_separator: str | None = None
     opened: list[Path] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], given: Mapping[str, Any], several: bool) -> "FileOptions":
+        """From all the reader's ``options``, and those ``given`` for these files and not for earlier ones.
+
+        Of ``several`` files, any may be Unicode whatever the encoding of the others.
+        """
+        return cls(
+            encoding=None if several else given.get("encoding"),
+            separator=given.get("separator"),
+            sheet=options.get("sheet"),
+            skip_bad_rows=bool(options.get("skip_bad_rows")),
+            multiline=bool(options.get("multiline")),
+            earlier_encoding=options.get("encoding"),
+            earlier_separator=options.get("separator"),
+        )
 
     def tables(self, sources: "Source | Sequence[Source]") -> Iterator[Table]:
         """The tables in ``sources``, one by one."""
@@ -120,7 +145,7 @@ class FileOptions:
                 raise InputError(f"Cannot read {name}: {error}. Check --encoding.") from error
             yield json_table(name, text, self.skip_bad_rows)
         else:
-            yield DelimitedTable(name, opener, self.encoding, self.earlier_encoding, self.separator)
+            yield DelimitedTable(name, opener, self)
 
     def _open_zip(self, name: str, opener: Opener, depth: int) -> Iterator[Table]:
         with opener() as stream, zipfile.ZipFile(stream) as archive:

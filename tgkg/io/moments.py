@@ -13,17 +13,19 @@ import pyarrow.compute as pc
 
 from tgkg.data.calendar import DAY, UNKNOWN, Calendar
 from tgkg.data.dataset import TemporalDataset
-from tgkg.data.jumps import doubtful_ending, strays
+from tgkg.data.jumps import doubtful_ending, longest_pause, strays
 from tgkg.errors import InputError
 from tgkg.io.date_columns import (
+    COMPACT_DAY,
     USUAL_COUNTS,
     AmbiguousTimeError,
     TimeError,
     Times,
     checked_format,
+    matching,
     spelled_dates,
 )
-from tgkg.io.dates import moment_of
+from tgkg.io.dates import ORDERS, moment_of
 from tgkg.io.frames import text_of
 from tgkg.io.names import in_sorted_order
 from tgkg.io.rows import Rows
@@ -36,6 +38,7 @@ _FAR_FUTURE = moment_of(2999)  # databases write 9999-12-31, 4712-12-31 or 2999-
 _OPEN_YEAR = 9999  # stands for no end, where the starts are years too
 _LATEST_YEAR = 3000
 _NAMED_STRAYS = 3
+_CLOSER = 3  # times, for another order of day and month to be in question
 
 
 @dataclass(frozen=True)
@@ -68,8 +71,10 @@ def _parse(cells: Column, rows: Rows, options: Mapping[str, Any]) -> Times:
         return days if len(np.unique(days.moments[days.moments != UNKNOWN])) == len(distinct) else times
     for name, (low, high) in USUAL_COUNTS.items():
         if low < distinct[0] and distinct[-1] < high:
+            by_hour = matching(cells.values, COMPACT_DAY + r"([01]\d|2[0-3])$").all()
+            formats = f"%Y%m%d%H or {name}" if by_hour else name
             logger.warning(
-                "The times are read as plain integers. If they are dates, give --date-format %s.", name
+                f"The times are read as plain integers. If they are dates, give --date-format {formats}."
             )
     return times
 
@@ -131,7 +136,7 @@ def read_timing(rows: Rows, options: Mapping[str, Any]) -> Timing:
         raise InputError(f"No fact in {rows.layouts[0].table.name} has a time. Check --time.")
     calendar = Calendar.fit(moments, times.dated, step)
     moments = np.where(moments == UNKNOWN, UNKNOWN, _on_calendar(times, calendar))
-    if times.partial is None and not options.get("accept_jump"):
+    if times.partial is None and not options.get("accept_jump") and options.get("like") is None:
         _name_strays(moments, cells, rows, times.dated)
     columns = dict(zip(("time", "end"), np.split(moments[cells.codes], 1 + intervals), strict=False))
     if times.partial is not None and intervals:
@@ -140,6 +145,31 @@ def read_timing(rows: Rows, options: Mapping[str, Any]) -> Timing:
         columns["partial"] = times.partial[cells.codes].reshape(2, -1).any(0)
     doubt = _doubt(moments, starts, cells, rows, calendar)
     return Timing(columns, calendar, {"date_format": times.date_format, "step": step}, doubt)
+
+
+def other_order(rows: Rows, data: TemporalDataset, earlier: TemporalDataset) -> str | None:
+    """The message for dates that follow the ``earlier`` ones far better with day and month swapped."""
+    order = earlier.reader.get("date_format")
+    if order not in ORDERS[:2] or data.facts.end is not None:
+        return None
+    other = ORDERS[order == ORDERS[0]]
+    values = pc.unique(rows.column("time").values)
+    try:
+        own, swapped = (
+            earlier.calendar.steps(spelled_dates(values, name).moments) for name in (order, other)
+        )
+    except InputError:
+        return None
+    present = earlier.calendar.step_of(earlier.present)
+    pause = longest_pause(np.unique(earlier.stepped.time), earlier.calendar)
+    follows = present < swapped.max() <= present + pause
+    if not follows or _CLOSER * np.abs(swapped - present).sum() >= np.abs(own - present).sum():
+        return None
+    value = values[int((own != swapped).argmax())].as_py()
+    return (
+        f"{rows.place_of(value)}: {value!r} would be read {order}, as the run's dates were, but {other} it "
+        f"follows them more closely. Give --date-format {other} or --date-format {order}."
+    )
 
 
 def order_of(cells: Sequence[str], data: TemporalDataset) -> str | None:
@@ -182,3 +212,13 @@ def parse_time(value: Any, data: TemporalDataset, order: str | None = None) -> i
     example = calendar.format(max(bound.max() for bound in data.facts.bounds))
     kind = "dates" if calendar.dated else "plain integers"
     raise InputError(f"Cannot read the time {text!r}. This data's times are {kind}, such as {example}.")
+
+
+def as_of_moment(value: Any, data: TemporalDataset) -> int:
+    """The moment that ``--as-of`` names."""
+    if data.facts.end is None:
+        raise InputError("--as-of says where intervals stop, and these facts have no end. Give --end too.")
+    try:
+        return parse_time(value, data)
+    except InputError as error:
+        raise InputError(f"--as-of: {error}") from None

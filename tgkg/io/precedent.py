@@ -36,10 +36,12 @@ class Precedent:
         }
 
     def expects_header(self, table: Table, header: bool | None) -> bool | None:
-        """``header``, unless that was said of the earlier table and would cost this one its first row."""
-        if not header or "header" in self.given:
+        """``header``, unless that was said of the earlier table and this one plainly differs."""
+        if header is None or "header" in self.given:
             return header
-        return any(self.names <= set(map(plain, cells)) for _, cells in table.head if self.names) or None
+        if header:
+            return any(self.names <= set(map(plain, cells)) for _, cells in table.head if self.names) or None
+        return None if any(set(ROLES) <= set(map(_obvious_role, cells)) for _, cells in table.head) else False
 
     def choices_for(self, table: Table, body: Body, choices: Choices) -> Choices:
         """``choices``, with the positions at which this table has the earlier columns."""

@@ -1,8 +1,8 @@
 """Tables of queries. They are small, keep their order, and a bad row fails alone."""
 
 import logging
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -53,9 +53,11 @@ def _frame_of(table: Table, expected: Collection[str]) -> pd.DataFrame:
     return pd.DataFrame(records, columns=names, dtype=object).drop(columns="", errors="ignore")
 
 
-def _frames(source: Source, expected: Collection[str], encoding: str | None = None) -> list[pd.DataFrame]:
+def _frames(source: Source, expected: Collection[str], options: Mapping[str, Any]) -> list[pd.DataFrame]:
     frames = []
-    for table in FileOptions(earlier_encoding=encoding).tables(source):
+    for table in FileOptions(
+        multiline=bool(options.get("multiline")), earlier_encoding=options.get("encoding")
+    ).tables(source):
         with reading(table.name):
             frames.append(_frame_of(table, expected))
     return frames
@@ -67,7 +69,7 @@ def read_cells(source: Source) -> pd.DataFrame:
     Headers are stripped and in lower case. Empty rows are left out. Cells beyond the header are joined to
     the last one, which then names nothing: such a row fails alone, and is not misread.
     """
-    frames = [frame.rename(columns=str.lower) for frame in _frames(source, OBVIOUS_NAMES)]
+    frames = [frame.rename(columns=str.lower) for frame in _frames(source, OBVIOUS_NAMES, {})]
     return pd.concat(frames, ignore_index=True).fillna("")
 
 
@@ -112,7 +114,7 @@ def read_queries(source: Source, data: TemporalDataset, given: Collection[str]) 
     relation = str(data.reader.get("relation"))
     parts = []
     other = []
-    for frame in _frames(source, expected, data.reader.get("encoding")):
+    for frame in _frames(source, expected, data.reader):
         header = list(frame.columns)
         roles = _roles_of(header, own)
         constant = {"relation": relation[1:]} if relation.startswith("=") and "relation" not in given else {}

@@ -66,8 +66,16 @@ class _RowShape:
         )
 
 
-def stray_quotes(lines: Iterable[str], separator: str, head: list[Row]) -> Iterator[int]:
-    """The number of each line whose quote swallows others: it never closes, or its lines are whole rows."""
+def _is_prose(line: str, separator: str) -> bool:
+    return line.count(separator) == line.count(separator + " ")
+
+
+def stray_quotes(lines: Iterable[str], separator: str, head: list[Row], multiline: bool) -> Iterator[range]:
+    """The lines that each stray quote spoils.
+
+    One that never closes spoils its own. A pair spoils all between if those look like whole rows, unless
+    ``multiline`` says that such cells are meant.
+    """
     shape = _RowShape(head, separator)
     unread = enumerate(lines, start=1)
     again: deque[tuple[int, str]] = deque()  # lines that a stray quote took
@@ -84,10 +92,13 @@ def stray_quotes(lines: Iterable[str], separator: str, head: list[Row]) -> Itera
         try:
             if next(reader, None) is None:
                 return
-            is_stray = len(taken) > 1 and sum(shape.fits(line) for _, line in taken) > 1
         except csv.Error:
-            is_stray = len(taken) > 1
-        if is_stray:
-            yield taken[0][0]
-            again.extendleft(reversed(taken[1:]))
-            reader = records(feed(), separator, quoted=True, strict=True)
+            if len(taken) > 1:
+                yield range(taken[0][0], taken[1][0])
+                again.extendleft(reversed(taken[1:]))
+                reader = records(feed(), separator, quoted=True, strict=True)
+            continue
+        if len(taken) > 1 and not multiline:
+            rows = [line for _, line in taken if shape.fits(line)]
+            if len(rows) > 1 and len({_is_prose(line, separator) for line in rows}) == 1:
+                yield range(taken[0][0], taken[-1][0] + 1)

@@ -15,10 +15,10 @@ from tgkg.data.facts import Facts
 from tgkg.data.summary import name_twins
 from tgkg.data.vocabulary import Vocabulary
 from tgkg.errors import InputError, counted, require_choice
-from tgkg.io.files import FileOptions, Source, reading
+from tgkg.io.files import FileOptions, Source, are_several, reading
 from tgkg.io.identities import check_shared_ids, separate_ids
 from tgkg.io.layout import ROLES, choices_in, find_layout
-from tgkg.io.moments import Timing, parse_time, read_timing
+from tgkg.io.moments import Timing, as_of_moment, other_order, read_timing
 from tgkg.io.names import numbered
 from tgkg.io.precedent import Precedent
 from tgkg.io.presets import preset_named
@@ -27,7 +27,7 @@ from tgkg.io.table import Table
 
 logger = logging.getLogger(__name__)
 
-_ONE_TIME = ("as_of", "skip_bad_rows", "accept_jump")  # a later file needs them given again
+_ONE_TIME = ("as_of", "skip_bad_rows", "accept_jump", "like")  # a later file needs them given again
 
 Numbering = Callable[..., tuple[Vocabulary, list[np.ndarray]]]
 """Takes rows and roles, as :func:`named_columns` does."""
@@ -72,19 +72,10 @@ def dataset_of(
     data = TemporalDataset(facts, entities, relations, timing.calendar, reader=reader)
     data = replace(data, dropped=dict(rows.dropped), layout=rows.layouts[0].record)
     if options.get("as_of") is not None:
-        return _with_as_of(data, options["as_of"])
+        return replace(data, as_of=as_of_moment(options["as_of"], data))
     if options.get("accept_jump"):
         return replace(data, trusted_until=int(facts.starts.max()))
     return replace(data, doubt=timing.doubt)
-
-
-def _with_as_of(data: TemporalDataset, as_of: Any) -> TemporalDataset:
-    if data.facts.end is None:
-        raise InputError("--as-of says where intervals stop, and these facts have no end. Give --end too.")
-    try:
-        return replace(data, as_of=parse_time(as_of, data))
-    except InputError as error:
-        raise InputError(f"--as-of: {error}") from None
 
 
 def _each_fact_once(data: TemporalDataset) -> TemporalDataset:
@@ -130,6 +121,7 @@ def read_table(
     sheet: str | int | None = None,
     last_year: str | int | None = None,
     separate_ids: bool | None = None,
+    multiline: bool | None = None,
     skip_bad_rows: bool = False,
     accept_jump: bool = False,
     like: TemporalDataset | None = None,
@@ -162,6 +154,7 @@ def read_table(
         sheet: The name or position of a workbook's sheet.
         last_year: The latest year that two digits can stand for.
         separate_ids: Whether subjects and objects are different things, even where they have the same id.
+        multiline: Whether a quoted cell may span lines that look like whole rows.
         skip_bad_rows: Whether to leave out the rows that cannot be read, and name their lines.
         accept_jump: Whether the last times are true, however long after the others they come.
         like: Data that was read before. Its options are the defaults, and its columns are looked for.
@@ -177,15 +170,18 @@ def read_table(
         "format": format, "date_format": date_format, "step": step, "as_of": as_of, "last_year": last_year,
         "encoding": encoding, "separator": separator, "header": header, "sheet": sheet,
         "separate_ids": separate_ids, "skip_bad_rows": skip_bad_rows, "accept_jump": accept_jump,
+        "multiline": multiline, "like": like,
     }  # fmt: skip
     given: dict[str, Any] = {name: value for name, value in named.items() if value is not None}
     options: dict[str, Any] = given if like is None else {"separate_ids": False} | like.reader | given
-    files = FileOptions(
-        encoding, options.get("separator"), options.get("sheet"), skip_bad_rows, options.get("encoding")
-    )
+    if like is not None and bool(options["separate_ids"]) != bool(like.reader.get("separate_ids")):
+        raise InputError("--separate-ids must be as it was in training. To change it, train a new run.")
+    files = FileOptions.of(options, given, are_several(source))
     rows = _read_rows(files.tables(source), options, None if like is None else Precedent(like.layout, given))
     data = dataset_of(rows, options, named_columns, partial(_published_split, rows, task))
     data = replace(_each_fact_once(data), task=task, sources=tuple(files.opened))
+    if like is not None:
+        data = replace(data, doubt=None if "date_format" in given else other_order(rows, data, like))
     give_notices(data)
     return data
 

@@ -46,6 +46,7 @@ _MONTH, _DAY = "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _SIX_DIGITS = {
     "%y%m%d": rf"^\d\d{_MONTH}{_DAY}$",
     "%d%m%y": rf"^{_DAY}{_MONTH}\d\d$",
+    "%m%Y": rf"^{_MONTH}(19|20)\d\d$",
     "%m%d%y": rf"^{_MONTH}{_DAY}\d\d$",
 }
 _YEAR_MONTH = rf"^(19|20)\d\d{_MONTH}$"

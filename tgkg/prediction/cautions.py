@@ -100,5 +100,5 @@ class Cautions:
         if max(steps) > present and self._later_ends:
             logger.warning(
                 f"The data has {counted(self._later_ends, 'known end')} after the present, "
-                f"{label(present)}. A forecast does not use such ends; --as-of moves the present."
+                f"{label(present)}. A forecast does not use such ends; update --as-of moves the present."
             )

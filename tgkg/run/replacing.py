@@ -14,7 +14,7 @@ from tgkg.training import processes
 if TYPE_CHECKING:
     from tgkg.run.run import Run
 
-_LAST_GOOD = " The last good weights are saved as the run in {}."
+_LAST_GOOD = " The last good weights are saved as the run in {}, which --overwrite replaces."
 _LOSSES = {
     "facts": "added fact",
     "removed": "removal",

@@ -203,7 +203,7 @@ class Run:
             The numbers of new ``facts``, ``entities`` and ``relations``, and of any that are ``removed``,
             ``closed`` or ``corrected``. Its ``summary`` also has the new names, their twins and the present.
         """
-        request = Request.read(self.data, new, remove, undo, options)
+        request = Request.read(self.known, new, remove, undo, options)
         with ExitStack() as stack:
             before = self.knowledge
             if self.path is not None:

@@ -48,6 +48,23 @@ def note_early(known: TemporalDataset, added: TemporalDataset) -> None:
         )
 
 
+def require_usual_sides(known: TemporalDataset, new: Facts) -> None:
+    """Refuses facts whose subjects have only been objects, and the other way round.
+
+    It stands in for the training table's column order, which runs of format 1 did not keep.
+    """
+    size = max(known.num_entities, int(max(new.subject.max(), new.object.max())) + 1)
+    as_subject, as_object = (
+        np.bincount(ids, minlength=size) > 0 for ids in (known.facts.subject, known.facts.object)
+    )
+    side = as_subject.astype(np.int64) - as_object
+    if side[new.subject].sum() < side[new.object].sum():
+        raise InputError(
+            "The file has no header, and its subjects have so far been objects. Add a header, or give "
+            "--subject and --object their positions."
+        )
+
+
 def check_step(known: TemporalDataset, new: TemporalDataset) -> None:
     """Refuses dates that a guessed step of a week or more merges, and points out those that it rounds."""
     calendar = known.calendar

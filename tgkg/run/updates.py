@@ -38,6 +38,9 @@ def _read(source: Any, data: TemporalDataset, options: dict[str, Any]) -> Tempor
     if isinstance(source, TemporalDataset):
         return source
     table = tgkg.read_table(source, like=data, **options)
+    is_headless = table.layout is not None and table.layout["header"] is None
+    if data.layout is None and is_headless and not {"subject", "object"} & {*data.reader, *options}:
+        update_checks.require_usual_sides(data, data.aligned(table).facts)
     logger.info(f"Read {what_was_read(table)}")
     note_repeats(table)
     return table
@@ -52,6 +55,8 @@ class Request:
         gone: The facts to remove, which happens first.
         undo: Whether to take back the last change instead.
         options: The reader's options that were given.
+        as_of: The moment at which intervals are to stop, if that is given.
+        doubt: Why the dates of a table may have been misread.
         source: The names of the files, for the list of changes.
     """
 
@@ -59,18 +64,21 @@ class Request:
     gone: TemporalDataset | None
     undo: bool
     options: Mapping[str, Any]
+    as_of: int | None
+    doubt: str | None
     source: str
 
     @classmethod
     def read(
         cls, data: TemporalDataset, new: Any, gone: Any, undo: bool, options: dict[str, Any]
     ) -> "Request":
-        """Reads any tables as the run's training ``data`` was read."""
+        """Reads any tables as the run's ``data`` was read."""
         if data.task != "forecast":
             raise InputError(
                 "Only a forecasting run takes updates. Train a completion run again on all files."
             )
-        if undo == (new is not None or gone is not None):
+        as_of = options.get("as_of")
+        if undo == any(part is not None for part in (new, gone, as_of)):
             raise InputError("Give files to add or --remove, or else --undo alone. --list shows the changes.")
         reader = options | {"step": None}  # the run's step merges facts later, where that can be checked
         if (step := options.get("step")) is not None:
@@ -81,7 +89,11 @@ class Request:
                 )
         tables = [None if source is None else _read(source, data, reader) for source in (new, gone)]
         files = dict.fromkeys(path.name for table in tables if table is not None for path in table.sources)
-        return cls(tables[0], tables[1], undo, options, ", ".join(files) or "Python")
+        read = [table for table, source in zip(tables, (new, gone), strict=True) if table is not source]
+        doubt = next((table.doubt for table in read if table is not None and table.doubt), None)
+        moment = None if as_of is None else tgkg.io.as_of_moment(as_of, data)
+        source = ", ".join(files) or ("Python" if any(tables) else "--as-of")
+        return cls(tables[0], tables[1], undo, options, moment, doubt, source)
 
 
 def _with_present(
@@ -89,8 +101,9 @@ def _with_present(
 ) -> TemporalDataset:
     """``after``, with the present moved up to its latest new fact."""
     new = request.new
-    if new is not None and new.as_of is not None:
-        return replace(after, as_of=new.as_of)
+    for as_of in (request.as_of, new and new.as_of):
+        if isinstance(as_of, int):
+            return replace(after, as_of=as_of)
     starts = added.facts.time
     if new is not None and request.options.get("accept_jump"):
         starts = new.facts.time
@@ -98,6 +111,8 @@ def _with_present(
         starts = new.facts.time[new.facts.time <= new.trusted_until]
     else:
         update_checks.require_no_jump(before, added)
+        if request.doubt:
+            raise InputError(request.doubt)
     if after.facts.end is not None and (after.facts.time == UNKNOWN).all():
         starts = after.facts.starts
     latest = max(before.present, int(starts.max(initial=UNKNOWN)))

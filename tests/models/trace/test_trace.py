@@ -190,3 +190,6 @@ def test_repeated_rows_count_each_answer_once_in_the_loss():
     batch = history.snapshots[5]
     repeated = batch.take(torch.arange(len(batch.time)).repeat(20))
     torch.testing.assert_close(run.model.loss(repeated, history), run.model.loss(batch, history))
+    facts = run.data.part("train")[:100]
+    twice = History(facts[np.arange(100).repeat(2)], history.names, 3)
+    assert sum(len(batch.time) for batch in run.model.batches(twice)) == 2 * (facts.time > 0).sum()

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from tgkg.data.facts import first_of_each
 from tgkg.data.history import Batch, History
 from tgkg.data.index import inverted
 
@@ -34,13 +36,23 @@ def group_sizes(times: Tensor, size: int, num_entities: int) -> list[int]:
     return sizes
 
 
+def _distinct_points(history: History) -> Batch:
+    """The history's queries without repeats, which a folder of splits may have."""
+    points = history.points
+    columns = [column.cpu().numpy() for column in points[:4]]
+    rows = first_of_each(columns, ties=[np.arange(len(points.time))])
+    if len(rows) == len(points.time):
+        return points
+    return points.take(torch.from_numpy(np.sort(rows)).to(history.device))
+
+
 def epoch_batches(history: History, size: int, recency: float) -> Sequence[Batch]:
     """Every query once, with each subject's together.
 
     A forecast's first snapshot is only history. Its batches are ordered by a uniform draw plus ``recency``
     times their place in time, from 0 to 1, so that an epoch ends on recent facts.
     """
-    points = history.points
+    points = history.index(_distinct_points) if history.task == "forecast" else history.points
     snapshots = len(history.steps)
     snapshot = torch.searchsorted(history.steps, points.time)  # [queries]
     if history.task != "forecast":
