@@ -123,7 +123,7 @@ def test_finding_names():
 
 def test_twins_differ_only_in_how_they_are_typed():
     twins = [
-        ["a b", "A_b", " a\tB ", "<a_b>", "a\0b"],
+        ["a b", "A_b", " a\tB ", "<a_b>", "a b.", "a\0b"],
         ["7", "007", "7.0"],
         ["0", "00"],
         ["é", "E\u0301\u200b"],

@@ -207,7 +207,7 @@ class TemporalDataset:
         """The facts of ``other`` in this data set's ids and calendar. Its new names are appended."""
         if other.calendar.dated != self.calendar.dated:
             given, needed = ("dates" if data.calendar.dated else "plain integers" for data in (other, self))
-            raise InputError(f"The new times are {given}, but the run's are {needed}.")
+            raise InputError(f"The new times are {given}, but the run's are {needed}. See --date-format.")
         if (other.facts.end is None) != (self.facts.end is None):
             raise InputError(
                 "The new facts and the run's must both have an end column, or neither: see --end."

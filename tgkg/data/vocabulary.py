@@ -15,14 +15,14 @@ _PADDED_NUMBER = re.compile(r"\0(?=0\d|\d+\.)0*(\d+)(?:\.0*)?(?=\0)")
 
 
 def loosely(names: Sequence[str]) -> list[str]:
-    """Each name without its case, width, spacing and invisible marks, or a number's needless zeros."""
+    """Each name without its case, width, spacing, invisible marks, last full stop or needless zeros."""
     text = "\0".join(["", *names, ""])  # one pass over all is far faster
     if text.count("\0") > len(names) + 1:
         return loosely([name.replace("\0", " ") for name in names])
     if not text.isascii():
         text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
     text = " ".join(text.casefold().replace("_", " ").split())
-    for edge in ("\0 ", " \0", "\0<", ">\0"):
+    for edge in ("\0 ", " \0", "\0<", ">\0", ".\0"):
         text = text.replace(edge, "\0")
     return _PADDED_NUMBER.sub("\0\\1", text).split("\0")[1:-1]
 
