@@ -21,6 +21,14 @@ def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def brief_chances(monkeypatch):
+    """Every saved run fits chances. A few steps do, unless a test is about their values."""
+    brief = {"_EXAMPLES": (400, 400), "_STEPS": (3, 3), "_ORIGINS": (2, 2)}
+    for name, value in brief.items():
+        monkeypatch.setattr(f"tgkg.chances.fitting.{name}", value)
+
+
 @pytest.fixture
 def notices(caplog):
     """Gives what tgkg has logged so far."""

@@ -44,15 +44,19 @@ def test_a_pages_python_runs_without_a_notice(page, briefly, caplog):
     assert not [notice for notice in notices if notice.name != "tgkg.devices"]  # those depend on the machine
 
 
-def test_the_walkthrough_ends_with_a_forecast_for_a_new_name():
-    script = f'tgkg() {{ "{sys.executable}" -m tgkg "$@"; }}\n' + "\n".join(
-        blocks(ROOT / "docs/walkthrough.md", "sh")
-    )
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    printed = subprocess.run(
-        ["sh", "-e", "-c", script], env=environment, capture_output=True, text=True, check=True
-    )
-    assert re.search(r"1 +Dynamo +ships to +Oslo +2026-03-30", printed.stdout)
+def test_the_walkthrough_goes_from_an_export_to_a_checked_forecast(user):
+    """Its own commands run in this process, which saves starting torch for each."""
+    script, printed = "".join(blocks(ROOT / "docs/walkthrough.md", "sh")), ""
+    for shell, command, file in re.findall(
+        r"(.*?)^tgkg ([^\n>]*)(?:> (\S+))?\n", script, re.MULTILINE | re.DOTALL
+    ):
+        subprocess.run(["sh", "-e", "-c", shell], check=True)
+        printed += user.runs(command)
+        if file:
+            Path(file).write_text(user.out, "utf-8")
+    assert re.search(r"Acme +ships to +Oslo +2026-03-29 +2026-03-31", printed)
+    assert "Repeating the past got" in printed
+    assert re.search(r"1 +Dynamo +ships to +Oslo +2026-03-30", printed)
     assert "Cobalt,buys from,Riga,2026-03-29" in Path("answers.csv").read_text()
     assert Path("shipments.html").exists()
 

@@ -28,10 +28,10 @@ def gpu():
         yield
 
 
-def on_gpu(name, task=None, intervals=False, **options):
+def on_gpu(name, task=None, intervals=False, steps=6, **options):
     """A run of a few steps an epoch, on the device that is chosen by default."""
     task = task or model_class(name).tasks[0]
-    data = tgkg.datasets.generate(120, 12, 2, 6, task, intervals)
+    data = tgkg.datasets.generate(120, 12, 2, steps, task, intervals)
     return train(name, data=data, **{"device": None, "batch_size": 64, "epochs": 1} | options)
 
 
@@ -110,6 +110,16 @@ def test_a_run_is_corrected_and_retrained(tmp_path):
     assert run.retrain(progress=False).metrics["device"].startswith("cuda:0")
     run.update(undo=True)
     assert_same_answers(run, tgkg.load(tmp_path, device="cpu"))
+
+
+@pytest.mark.parametrize("name", ["trace", "regcn", "dage"])
+def test_chances_are_the_same_on_both_devices(name, tmp_path):
+    run = on_gpu(name, steps=10, out=tmp_path, refit=name == "regcn")
+    on_cpu = tgkg.load(tmp_path, device="cpu")
+    chances = [one.forecast(explain=one.model.explains(), top=3).chance.tolist() for one in (run, on_cpu)]
+    assert chances[0] == pytest.approx(chances[1], abs=1e-3)
+    assert run.backtest()["baseline"] == on_cpu.backtest()["baseline"]
+    assert len(run.surprises(top=1))
 
 
 def test_an_average_updates_and_reports(tmp_path):

@@ -10,6 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 import pandas as pd
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
@@ -20,6 +21,12 @@ from tgkg.store import RunFolder
 STRANGERS = ["notes.txt", "known-0123456789abcdef.json", "weights-0123456789abcdef.safetensors"]
 NAMES = st.sampled_from("abcd")
 FAILURES = st.none() | st.tuples(st.sampled_from(["full disk", "Ctrl-C", "kill"]), st.integers(0, 9))
+
+
+@pytest.fixture(autouse=True)
+def no_chances(monkeypatch):
+    """They are a second save after each training, which may fail without the command failing."""
+    monkeypatch.setattr("tgkg.chances.fitting.FEWEST_TRAINING_TICKS", 100)
 
 
 class Killed(BaseException):

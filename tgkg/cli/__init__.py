@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import typer
 
-from tgkg.cli import data, runs, splime, studies
+from tgkg.cli import data, forecasts, runs, splime, studies
 from tgkg.errors import InputError, printable
 
 app = typer.Typer(
@@ -20,6 +20,9 @@ app = typer.Typer(
 for command in (
     data.describe,
     runs.train,
+    forecasts.forecast,
+    forecasts.backtest,
+    forecasts.surprises,
     runs.evaluate,
     runs.predict,
     data.update,

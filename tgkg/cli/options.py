@@ -28,6 +28,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds
 DiscardChanges = Annotated[
     bool, Option("--discard-changes", help="With --overwrite: even if that run's updates are lost.")
 ]
+Csv = Annotated[bool, Option("--csv", help="Print CSV.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON value.")]
 
 _COLUMN = "The {}'s column: a name, a position from 0, or =text for a constant."

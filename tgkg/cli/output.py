@@ -129,20 +129,28 @@ def evidence_lines(row: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def print_predictions(rows: list[dict[str, Any]], style: str) -> None:
-    """Predictions as a ``table``, ``csv`` or ``json``."""
+def _step_lines(row: Mapping[str, Any]) -> list[str]:
+    return [f"{step['time']}  {step['chance']:.4f}" for step in row.get("by_step", ())]
+
+
+def print_predictions(rows: list[dict[str, Any]], as_json: bool, as_csv: bool) -> None:
+    """Predictions or forecasts. Lists stand under their row, or in CSV on the lines of one cell."""
     header = list(dict.fromkeys(name for row in rows for name in row))
-    if style == "json":
+    if as_json:
         print_json(rows)
-    elif style == "csv":
+    elif not rows:
+        print("There is nothing to list.", file=sys.stderr)
+    elif as_csv:
         import pandas as pd
 
         from tgkg.io import to_csv
 
-        flat = [row | {"evidence": "\n".join(evidence_lines(row))} for row in rows]
+        flat = [
+            row | {"evidence": "\n".join(evidence_lines(row)), "by_step": "\n".join(_step_lines(row))}
+            for row in rows
+        ]
         print(to_csv(pd.DataFrame(flat, columns=header, dtype=object)), end="")
     else:
-        header = [name for name in header if name != "evidence"]
-        print_table(
-            header, [[row.get(name) for name in header] for row in rows], list(map(evidence_lines, rows))
-        )
+        header = [name for name in header if name not in ("evidence", "by_step")]
+        notes = [_step_lines(row) + evidence_lines(row) for row in rows]
+        print_table(header, [[row.get(name) for name in header] for row in rows], notes)

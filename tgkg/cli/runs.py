@@ -139,7 +139,7 @@ def predict(
         int | None, Option(help="Answers to each query. By default up to 10 with a real chance.")
     ] = None,
     explain: Annotated[bool, Option("--explain", help="Show the facts behind each answer.")] = False,
-    csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    csv: options.Csv = False,
     json: options.Json = False,
     device: options.Device = None,
 ) -> None:
@@ -148,7 +148,7 @@ def predict(
     rows = tgkg.load(run, device=device).predictor.rows(given, queries, top, explain)
     if failed := sum(bool(row.get("error")) for row in rows):
         logger.warning(f"Queries that could not be answered: {failed}. See the column error.")
-    output.print_predictions(rows, "json" if json else "csv" if csv else "table")
+    output.print_predictions(rows, json, csv)
 
 
 def average(

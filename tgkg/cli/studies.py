@@ -20,11 +20,12 @@ logger = logging.getLogger(__name__)
 def report(
     runs: options.RunPaths,
     out: Annotated[Path | None, Option(help="The file. By default report.html in the first run.")] = None,
+    within: Annotated[str | None, Option(help="The window of the forecast, such as 7d.")] = None,
     overwrite: options.Overwrite = False,
     device: options.Device = None,
 ) -> None:
     """Write one HTML page about one or more runs, and print its path."""
-    print(tgkg.analysis.report(runs, out, overwrite=overwrite, device=device))
+    print(tgkg.analysis.report(runs, out, within=within, overwrite=overwrite, device=device))
 
 
 def _train_command(data: list[str], given: dict[str, Any], settings: dict[str, Any]) -> str:

@@ -106,6 +106,11 @@ class TemporalDataset:
         stray = strays(np.concatenate(self.facts.bounds), self.calendar.dated)[: len(self.facts)]
         return (self.facts[~stray] if stray.any() and not stray.all() else self.facts).starts
 
+    @property
+    def first_step(self) -> int:
+        """The step of the earliest start that is no mistake."""
+        return self.calendar.step_of(self._usual_starts.min())
+
     @cached_property
     def present(self) -> int:
         """The moment from which forecasts start: ``as_of``, or the latest start that is no mistake."""
@@ -121,9 +126,8 @@ class TemporalDataset:
         """:attr:`stepped`, with intervals unrolled if the task is to forecast."""
         if self.task == "complete" or self.facts.end is None:
             return self.stepped
-        first = self.calendar.step_of(self._usual_starts.min())  # a mistyped year fills no centuries
         present = self.calendar.step_of(self.present)
-        return intervals.unroll(intervals.starting_from(self.stepped, first), present)
+        return intervals.unroll(intervals.starting_from(self.stepped, self.first_step), present)
 
     @cached_property
     def split(self) -> np.ndarray:

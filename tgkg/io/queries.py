@@ -1,6 +1,7 @@
 """Tables of queries. They are small, keep their order, and a bad row fails alone."""
 
 import logging
+import re
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
@@ -125,7 +126,9 @@ def read_queries(source: Source, data: TemporalDataset, given: Collection[str]) 
             )
         rest = frame.drop(columns=list(roles.values()))
         for name in rest if "time" not in {*roles, *given} and data.calendar.dated else ():
-            if len(rest) and all(looks_like_time(cell) and not cell.isdigit() for cell in rest[name]):
+            if len(rest) and all(
+                looks_like_time(cell) and not re.fullmatch(r"[+-]?\d*\.?\d*", cell) for cell in rest[name]
+            ):
                 logger.warning(
                     f"The queries' column {name!r} is not read. If it is their time, call it time."
                 )

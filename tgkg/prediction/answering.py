@@ -30,10 +30,10 @@ class Answer(NamedTuple):
 
 
 @torch.no_grad()
-def probabilities(
+def logits_of(
     model: Model, history: History, asked: np.ndarray, temperature: float
 ) -> Iterator[tuple[slice, Tensor]]:
-    """P(target | source, relation, time), as ``[queries, entities]`` for each chunk of ``asked``.
+    """The calibrated logits, as ``[queries, entities]`` for each chunk of ``asked``.
 
     ``asked`` is ``[queries, 3]``: rows of source, relation and time, sorted by time.
     """
@@ -42,7 +42,14 @@ def probabilities(
         source, relation, time = columns[:, chunk]
         scores = model.score(source, relation, time, history)
         require_numbers(scores)
-        yield chunk, (scores.float() / temperature).softmax(1)
+        yield chunk, scores.float() / temperature
+
+
+def probabilities(
+    model: Model, history: History, asked: np.ndarray, temperature: float
+) -> Iterator[tuple[slice, Tensor]]:
+    """P(target | source, relation, time), in the form of :func:`logits_of`."""
+    return ((chunk, logits.softmax(1)) for chunk, logits in logits_of(model, history, asked, temperature))
 
 
 def _best(weights: np.ndarray, top: int) -> list[tuple[int, float, int]]:

@@ -68,6 +68,21 @@ class Cautions:
         if self.data.task == "forecast" and questions:
             self._judge_times([question.time for question in questions if question.time is not None])
 
+    def about_chances(self, names: Question) -> None:
+        """The same for a forecast of chances, which are checked further ahead and know the calendar."""
+        if self.learns:
+            self._name_untrained([names])
+        if names.time is not None:
+            self._name_learned_time(names.time)
+
+    def _name_learned_time(self, step: int) -> None:
+        label = self.data.calendar.label
+        if self.learns and step < self.next_step and step <= self._last_learned:
+            logger.warning(
+                f"The model trained on facts up to {label(self._last_learned)}, so its answer for "
+                f"{label(step)} is no forecast, and will look better than one."
+            )
+
     def _name_untrained(self, questions: Collection[Question]) -> None:
         entities, relations = self._trained
         trained = (entities, relations, entities)
@@ -86,19 +101,16 @@ class Cautions:
 
     def _judge_times(self, steps: list[int]) -> None:
         label = self.data.calendar.label
-        if self.learns and min(steps) < self.next_step and min(steps) <= (last_learned := self._last_learned):
-            logger.warning(
-                f"The model trained on facts up to {label(last_learned)}, so its answer for "
-                f"{label(min(steps))} is no forecast, and will look better than one."
-            )
+        self._name_learned_time(min(steps))
         if max(steps) > self.next_step:
             logger.warning(
                 f"The probabilities were checked only one step ahead, as for {label(self.next_step)}. For "
-                f"{label(max(steps))} they may be far off: no model knows weekdays or seasons."
+                f"{label(max(steps))} they may be far off. "
+                "Unlike tgkg forecast, predict knows no weekdays or seasons."
             )
         present = self.data.calendar.step_of(self.data.present)
         if max(steps) > present and self._later_ends:
             logger.warning(
                 f"The data has {counted(self._later_ends, 'known end')} after the present, "
-                f"{label(present)}. A forecast does not use such ends; update --as-of moves the present."
+                f"{label(present)}. predict does not use such ends; tgkg forecast does."
             )

@@ -26,7 +26,20 @@ _DEFAULT_TOP = 10
 # By default an answer needs this probability, or else this share of the best answer's.
 _REAL_CHANCE = 0.001
 _REAL_SHARE = 0.01
-_RESULT_COLUMNS = ("query", "rank", *PARTS, "probability", "known", "evidence", "error")
+_RESULT_COLUMNS = (
+    "query",
+    "rank",
+    *PARTS,
+    "probability",
+    "known",
+    "evidence",
+    "error",
+    "until",
+    "chance",
+    "new",
+    "before",
+    "by_step",
+)
 
 
 def named_evidence(reasons: list[Evidence], history: History, data: TemporalDataset) -> list[dict[str, Any]]:
@@ -42,7 +55,7 @@ def _with_a_real_chance(answers: list[Answer]) -> list[Answer]:
     return [answer for answer in answers if answer.probability >= least]
 
 
-def _carried(cells: Mapping[str, str]) -> dict[str, str]:
+def carried(cells: Mapping[str, str]) -> dict[str, str]:
     """A query's other cells, under names that no column of the result has."""
     return {
         f"query_{name}" if name.lower() in _RESULT_COLUMNS else name: cell for name, cell in cells.items()
@@ -125,7 +138,7 @@ class Predictor:
         ):
             results[number] = [row | {"error": None} for row in rows]
         return [
-            {"query": number + 1, **_carried(other), **row}
+            {"query": number + 1, **carried(other), **row}
             for number, other in enumerate(queries.other)
             for row in results[number]
         ]
@@ -172,12 +185,13 @@ class Predictor:
             )
         if not explain:
             return rows
-        for row, reasons in zip(rows, self._evidence(answers), strict=True):
+        for row, reasons in zip(rows, self.evidence(answers), strict=True):
             row["evidence"] = named_evidence(reasons, self.history, self.data)
         return rows
 
     @torch.no_grad()
-    def _evidence(self, answers: list[Answer]) -> list[list[Evidence]]:
+    def evidence(self, answers: list[Answer]) -> list[list[Evidence]]:
+        """The model's reasons for each answer."""
         found = []
         try:
             for asked, group in groupby(answers, key=attrgetter("source", "relation", "time")):

@@ -32,28 +32,37 @@ def _is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and value.strip() in ("", "?"))
 
 
-def parse_question(
-    given: Mapping[str, Any], data: TemporalDataset, history: History, order: str | None = None
-) -> Question:
-    """Checks one query against the data's names, and against what the model's ``history`` can hold."""
-    values: dict[str, Any] = dict.fromkeys(PARTS)
-    for part in PARTS:
+def parse_names(given: Mapping[str, Any], data: TemporalDataset, history: History) -> list[int | None]:
+    """The ids of any subject, relation and object, which the model's ``history`` must be able to hold."""
+    ids: list[int | None] = []
+    for part in PARTS[:3]:
         if _is_blank(value := given.get(part)):
-            continue
-        if part in ("time", "end"):
-            values[part] = data.calendar.step_of(tgkg.io.parse_time(value, data, order))
+            ids.append(None)
             continue
         is_relation = part == "relation"
         names = data.relations if is_relation else data.entities
         marked = kind_key(part, str(value))
-        name = marked if marked in names else str(value)
-        values[part] = names.find(name, "relation" if is_relation else "entity")
-        if values[part] >= (history.num_forward_relations if is_relation else history.num_entities):
+        number = names.find(
+            marked if marked in names else str(value), "relation" if is_relation else "entity"
+        )
+        if number >= (history.num_forward_relations if is_relation else history.num_entities):
             advice = "Run tgkg retrain --refit"
             if not is_relation:
                 advice += f", or use {models_that(lambda kind: kind.inductive, data.task)}, which can"
             raise InputError(f"{value!r} is new since training, and this model cannot score it. {advice}.")
-    question = Question(**values)
+        ids.append(number)
+    return ids
+
+
+def parse_question(
+    given: Mapping[str, Any], data: TemporalDataset, history: History, order: str | None = None
+) -> Question:
+    """Checks one query's names and times."""
+    steps = [
+        None if _is_blank(value) else data.calendar.step_of(tgkg.io.parse_time(value, data, order))
+        for value in map(given.get, PARTS[3:])
+    ]
+    question = Question(*parse_names(given, data, history), *steps)
     if question[:3].count(None) > 1:
         raise InputError("Give at least two of subject, relation and object. The one left out is predicted.")
     if question.end is not None:

@@ -15,6 +15,7 @@ from tgkg.io.sources import require_unread
 from tgkg.models.average import Average
 from tgkg.models.registry import blueprint, is_registered
 from tgkg.models.settings import Settings
+from tgkg.run.foresight import with_chances
 from tgkg.run.record import Record, Training
 from tgkg.run.replacing import require_free
 from tgkg.run.run import Run, load
@@ -78,4 +79,4 @@ def average(
             result.update(checked, remove=removed, step=data.calendar.name)
     if out is not None:
         result.save(out, overwrite, discard_changes)
-    return result
+    return with_chances(result)

@@ -19,11 +19,14 @@ from tgkg.models.base import Model
 from tgkg.models.catalogue import DEFAULT_MODEL
 from tgkg.models.registry import blueprint, model_class, model_name, rebuild
 from tgkg.models.settings import Settings
+from tgkg.run.foresight import with_chances
 from tgkg.run.jobs import data_for, define_job
 from tgkg.run.record import Record, Training
 from tgkg.run.replacing import claim, finish
 from tgkg.run.run import Run, load
 from tgkg.store.folder import RunFolder
+from tgkg.store.knowledge import CHECKED
+from tgkg.store.parts import pack_tensors
 from tgkg.training import memory, processes
 from tgkg.training.assessment import Assessor
 from tgkg.training.checkpoints import Checkpoints
@@ -94,9 +97,13 @@ def _fit_run(fit: _Fitter, data: TemporalDataset, device: torch.device) -> Run:
             return Run(model, data, record, device)
         if not record["log"]:  # nothing is learned, so the choices made on validation stand
             return Run(model, data, {**record, "refit": True}, device)
+        record["checked_model"] = blueprint(model)
+        fit.checkpoints.extras = {CHECKED: pack_tensors(model.state_dict())}
     fit.checkpoints.before_refit = record
     model, training = fit(assessor.history(*SPLITS), last=record["best_epoch"])
-    return Run(model, data, {**record, "refit": True, "refit_log": training["log"]}, device)
+    run = Run(model, data, {**record, "refit": True, "refit_log": training["log"]}, device)
+    run.extras = fit.checkpoints.extras
+    return run
 
 
 def fit_run(
@@ -189,4 +196,5 @@ def train(
         listeners: list[Listener] = [TensorBoardLog(os.fspath(tensorboard))] if tensorboard and first else []
         listeners += [on_epoch] if on_epoch else []
         run = fit_run(kind, data, Checkpoints(folder, job, resume), place, progress, listeners)
-        return finish(run, folder)
+        finish(run, folder)
+    return with_chances(run)

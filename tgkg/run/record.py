@@ -23,6 +23,7 @@ class Record(Training, Conclusion):
     job: dict[str, Any]  # see jobs.py
     refit: bool
     diverged_in: NotRequired[int]  # the epoch whose loss became NaN
+    checked_model: NotRequired[dict[str, Any]]  # the blueprint of the model from before a refit
     refit_log: NotRequired[list[Epoch]]
     model: NotRequired[dict[str, Any]]  # its blueprint
     versions: NotRequired[dict[str, str]]

@@ -105,7 +105,7 @@ def _holds_a_sound_run(folder: RunFolder) -> bool:
         return False
 
 
-def finish(run: "Run", folder: RunFolder | None) -> "Run":
+def finish(run: "Run", folder: RunFolder | None) -> None:
     """Saves a new run in a locked folder. One that diverged is an error, and never replaces a sound one."""
     epoch = run.record.get("diverged_in")
     kept = ""
@@ -118,4 +118,3 @@ def finish(run: "Run", folder: RunFolder | None) -> "Run":
             kept = _LAST_GOOD.format(folder.path)
     if epoch:
         raise _diverged(epoch, kept)
-    return run

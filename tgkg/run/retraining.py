@@ -16,6 +16,7 @@ from tgkg.models.base import Model
 from tgkg.models.registry import blueprint
 from tgkg.run.averaging import average
 from tgkg.run.fitting import fit_run, train
+from tgkg.run.foresight import with_chances
 from tgkg.run.jobs import OtherJob, define_job, resumed_job
 from tgkg.run.replacing import finish
 from tgkg.run.run import Run, load
@@ -105,4 +106,5 @@ def retrain(
             resume = folder is not None and processes.from_first(lambda: _resumes(folder, job, data))
             new = fit_run(type(old.model), data, Checkpoints(folder, job, resume), place, progress)
         new.knowledge = Knowledge(new.data, log.after_training())
-        return finish(new, folder)
+        finish(new, folder)
+    return with_chances(new)

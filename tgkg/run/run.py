@@ -26,12 +26,14 @@ from tgkg.models.base import Model
 from tgkg.models.catalogue import DEFAULT_MODEL
 from tgkg.models.registry import blueprint, model_name, rebuild
 from tgkg.prediction.predictor import Predictor
+from tgkg.run.forecasts import Forecasts
+from tgkg.run.foresight import Foresight
 from tgkg.run.record import Record
 from tgkg.run.replacing import require_free, require_no_loss
 from tgkg.run.updates import Outcome, Request, plan
 from tgkg.run.verdict import verdict
 from tgkg.store.folder import FINISHED, RunFolder
-from tgkg.store.knowledge import TRAINED_PARTS, Knowledge
+from tgkg.store.knowledge import EXTRA_PARTS, TRAINED_PARTS, Knowledge
 from tgkg.store.parts import pack_data, pack_tensors, unpack_data, unpack_tensors
 from tgkg.training import memory, processes
 from tgkg.training.assessment import Assessor
@@ -47,7 +49,7 @@ def _identity(record: Mapping[str, Any]) -> str:
     return json.dumps([record["job"], [record["files"][part] for part in TRAINED_PARTS]])
 
 
-class Run:
+class Run(Forecasts):
     """What :func:`tgkg.train` returns and :func:`tgkg.load` gives back.
 
     Attributes:
@@ -64,6 +66,8 @@ class Run:
         self.device = device
         self.knowledge = Knowledge(data, ChangeLog())
         self.path: Path | None = None
+        self.extras: dict[str, bytes] = {}  # the folder's parts for chances
+        self._foresight: Foresight | None = None
 
     def __repr__(self) -> str:
         return f"Run({self.name!r}, test MRR {self.metrics['test']['mrr']:.4f})"
@@ -129,6 +133,14 @@ class Run:
     def predictor(self) -> Predictor:
         """Answers queries from all known facts."""
         return self._predictor_for(self.known)
+
+    @property
+    def foresight(self) -> Foresight:
+        """Gives chances from all known facts."""
+        kept = self._foresight
+        if kept is None or kept.run is not self or kept.predictor is not self.predictor:
+            kept = self._foresight = Foresight(self)
+        return kept
 
     def _predictor_for(self, known: TemporalDataset) -> Predictor:
         learned = self.data.part(*(SPLITS if self.record["refit"] else ["train"]))
@@ -214,14 +226,27 @@ class Run:
             after, change, outcome = plan(self.data, before, request)
             predictor = self._predictor_for(after.known)  # it may refuse the facts, so it comes first
             if self.path is not None and after is not before and not dry_run:
-                files = {part: self.record["files"][part] for part in TRAINED_PARTS}
-                record = {**self.record, "files": files}
-                self.record = cast(Record, folder.write(FINISHED, record, after.parts(self.data)))
+                self._write_beside_weights(folder, after)
         self._note_limits(predictor, change)
         if not dry_run:
             self.knowledge = after
             self.predictor = predictor
         return outcome
+
+    def _write_beside_weights(self, folder: RunFolder, knowledge: Knowledge, extras: bool = False) -> None:
+        saved = folder.record()
+        files = {
+            part: name for part, name in saved["files"].items() if part in (*TRAINED_PARTS, *EXTRA_PARTS)
+        }
+        parts = knowledge.parts(self.data) | (self.extras if extras else {})
+        self.record = cast(Record, folder.write(FINISHED, saved | {"files": files}, parts))
+
+    def save_extras(self) -> None:
+        """Adds newly fitted chances to the run's folder, if it has one."""
+        if self.path is not None:
+            folder = RunFolder(self.path)
+            with folder.locked():
+                self._write_beside_weights(folder, self.saved_knowledge(), extras=True)
 
     def saved_knowledge(self) -> Knowledge:
         """What the folder knows now: another process may have updated it since this run was loaded."""
@@ -270,7 +295,7 @@ class Run:
     def write(self, folder: RunFolder) -> None:
         """Replaces the run in a folder whose lock the caller holds."""
         parts = {"weights.safetensors": pack_tensors(self.model.state_dict())} | pack_data(self.data, "data")
-        parts |= self.knowledge.parts(self.data)
+        parts |= self.knowledge.parts(self.data) | self.extras
         versions = {"tgkg": tgkg.__version__, "python": platform.python_version()}
         versions |= {name: version(name) for name in ("torch", "torch-geometric", "numpy")}
         record = {"versions": versions, "model": blueprint(self.model), **self.record, "files": {}}
@@ -310,6 +335,7 @@ def load(
             network.load_state_dict(unpack_tensors(parts["weights.safetensors"]))
             run = Run(network, unpack_data(parts, "data"), cast(Record, record), place)
             run.knowledge = Knowledge.read(record, parts, run.data)
+            run.extras = {part: parts[part] for part in EXTRA_PARTS if part in parts}
         repr(run)  # reads the record's other fields, so that a missing one is found now
     except (KeyError, TypeError, RuntimeError) as error:
         raise folder.damaged(f"{FINISHED} does not fit its files ({error})") from error

@@ -9,7 +9,10 @@ from tgkg.store.parts import pack_data, pack_log, unpack_data, unpack_log
 from tgkg.store.upgrade import log_of_format_1
 
 TRAINED_PARTS = ("weights.safetensors", "data.json", "data.safetensors")
-"""The parts that no update changes."""
+"""The parts that tell one run from another."""
+CHANCES = "chances.safetensors"
+CHECKED = "checked.safetensors"  # the weights from before a refit, to which validation and test are new
+EXTRA_PARTS = (CHANCES, CHECKED)
 
 
 class Knowledge(NamedTuple):

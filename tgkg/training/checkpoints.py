@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tgkg.store.folder import UNFINISHED, RunFolder
+from tgkg.store.knowledge import CHECKED
 from tgkg.store.parts import pack_tensors, unpack_tensors
 from tgkg.training import processes
 from tgkg.training.trainer import Trainer
@@ -23,6 +24,7 @@ class Checkpoints:
 
     Attributes:
         before_refit: The record of the finished first training, while a refit is under way.
+        extras: The parts that the run keeps of that training.
     """
 
     def __init__(self, folder: RunFolder | None, job: dict[str, Any], resume: bool) -> None:
@@ -31,6 +33,7 @@ class Checkpoints:
         self._saved_at = time.monotonic()
         self._found = processes.from_first(self._read) if resume else None
         self.before_refit: Mapping[str, Any] | None = self._found[0]["before_refit"] if self._found else None
+        self.extras = {CHECKED: self._found[1][CHECKED]} if self._found and CHECKED in self._found[1] else {}
 
     def _read(self) -> tuple[dict[str, Any], dict[str, bytes]] | None:
         if self.folder is None or not self.folder.has(UNFINISHED):
@@ -52,5 +55,5 @@ class Checkpoints:
         seconds = sum(tensor.nbytes for tensor in state.values()) / _BYTES_PER_SECOND
         if seconds <= _MOST_TIME_SAVING * max(time.monotonic() - self._saved_at, 1):
             record = {"job": self.job, "log": trainer.log, "before_refit": self.before_refit}
-            self.folder.write(UNFINISHED, record, {"state.safetensors": pack_tensors(state)})
+            self.folder.write(UNFINISHED, record, {"state.safetensors": pack_tensors(state)} | self.extras)
             self._saved_at = time.monotonic()

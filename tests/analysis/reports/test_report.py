@@ -78,7 +78,7 @@ def test_a_users_file_is_never_replaced_unasked(tmp_path, monkeypatch, capsys):
         return capsys.readouterr()
 
     pages = iter(["first", "second", "third", "fourth"])
-    monkeypatch.setattr(reporting, "render", lambda runs: next(pages))
+    monkeypatch.setattr(reporting, "render", lambda *runs: next(pages))
     run = tmp_path / "run"
     train("recurrence", out=run)
     own = run / "report.html"

@@ -16,6 +16,7 @@ import tgkg
 from tgkg.analysis.gallery import Picture, pictures
 from tgkg.analysis.reports import charts
 from tgkg.analysis.reports.drawing import HALF, NoPicture, colour
+from tgkg.analysis.reports.outlook import opening
 from tgkg.analysis.reports.samples import sample_predictions
 from tgkg.data.summary import describe
 from tgkg.run.run import Run
@@ -45,6 +46,11 @@ def _data_uri(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
 
+def _percent(chance: float) -> str:
+    """A chance in whole percent. Only a certain one reads as 0% or 100%."""
+    return "<1%" if 0 < chance < 0.01 else ">99%" if 0.99 < chance < 1 else f"{chance:.0%}"
+
+
 def _column(run: Run, name: str, number: int) -> dict[str, Any]:
     """What the page shows of one run."""
     return {
@@ -59,7 +65,7 @@ def _column(run: Run, name: str, number: int) -> dict[str, Any]:
     }
 
 
-def _section(runs: Sequence[Run]) -> dict[str, Any]:
+def _section(runs: Sequence[Run], within: str | int | None) -> dict[str, Any]:
     """What the page shows of the runs on one data set."""
     data = runs[0].data
     figures = []
@@ -69,6 +75,7 @@ def _section(runs: Sequence[Run]) -> dict[str, Any]:
     return {
         "name": data.name,
         "data": describe(data),
+        "opening": opening(runs[0], within) if data.task == "forecast" else None,
         "timeline": Picture(
             "The data over time", "Facts in each period, by split.", charts.facts_over_time(data)
         ),
@@ -78,7 +85,7 @@ def _section(runs: Sequence[Run]) -> dict[str, Any]:
     }
 
 
-def render(runs: Sequence[Run]) -> str:
+def render(runs: Sequence[Run], within: str | int | None = None) -> str:
     """One self-contained page, with a section for each data set and task."""
     groups: dict[str, list[Run]] = {}
     for run in runs:
@@ -93,10 +100,11 @@ def render(runs: Sequence[Run]) -> str:
     environment.filters |= {
         "data_uri": _data_uri,
         "rate": lambda value: "–" if value is None else f"{value:.3f}",
+        "percent": _percent,
         "number": "{:,}".format,
     }
     environment.tests["narrow"] = lambda figure: figure.get_figwidth() <= HALF
     with matplotlib.rc_context():
         matplotlib.rcdefaults()  # a user's style, such as a dark one or TeX, does not suit the page
-        sections = list(map(_section, groups.values()))
+        sections = [_section(group, within) for group in groups.values()]
         return environment.get_template("page.html").render(sections=sections, version=tgkg.__version__)

@@ -37,6 +37,7 @@ def report(
     runs: Run | str | os.PathLike[str] | Sequence[Run | str | os.PathLike[str]],
     out: str | os.PathLike[str] | None = None,
     *,
+    within: str | int | None = None,
     overwrite: bool = False,
     device: str | torch.device | None = None,
 ) -> Path:
@@ -46,6 +47,7 @@ def report(
         runs: Runs or their folders. They may be on different data.
         out: The file to write. By default ``report.html`` in the first run's folder, or in the working
             folder if that run has none. There it replaces an unchanged report, and else takes a new name.
+        within: The window of the opening forecast. By default a week of daily data, or the usual gap.
         overwrite: Whether to replace an existing ``out``.
         device: Where to load the runs. By default a GPU, if there is one.
     """
@@ -57,7 +59,7 @@ def report(
         require_new(Path(out), overwrite, folders)
     loaded = [run if isinstance(run, Run) else load(run, device=device) for run in given]
     with memory.explaining_memory_errors():
-        page = _signed(render(loaded).encode(errors="replace"))
+        page = _signed(render(loaded, within).encode(errors="replace"))
     path = _default_path(loaded[0].path or Path()) if out is None else Path(out)
     write_file(path, page, overwrite or out is None)
     return path

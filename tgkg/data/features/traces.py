@@ -88,13 +88,14 @@ class Traces:
 
     Attributes:
         keys: The distinct keys, in order. A *slot* is a position in it.
+        earliest: For each slot, the earliest end.
     """
 
     def __init__(self, key: Tensor, start: Tensor, end: Tensor, decay: Decay) -> None:
         self.keys, slot = distinct(key)
         self._counts = torch.bincount(slot)
         self._past = _RunningSums(slot, end, decay)
-        self._earliest = self._past.time[self._past.first]
+        self.earliest = self._past.time[self._past.first]
         # Facts that start later are the past of a reversed time.
         self._future = _RunningSums(slot, -start, decay) if decay.two_sided else None
 
@@ -108,14 +109,14 @@ class Traces:
         start = torch.searchsorted(self.keys, low)
         stop = torch.searchsorted(self.keys, high)
         if offsets is not None and len(low) * len(offsets) < (stop - start).sum():
-            slot, is_key = self._find((low.unsqueeze(1) + offsets).flatten())
+            slot, is_key = self.find((low.unsqueeze(1) + offsets).flatten())
             owner = is_key.nonzero()[:, 0] // len(offsets)
             slot = slot[is_key]
         else:
             owner, slot = spans(start, stop)
         if self._future is not None:
             return owner, slot
-        begun = (self._earliest.index_select(0, slot) < time.index_select(0, owner)).nonzero()[:, 0]
+        begun = (self.earliest.index_select(0, slot) < time.index_select(0, owner)).nonzero()[:, 0]
         return owner.index_select(0, begun), slot.index_select(0, begun)
 
     def of_slots(self, slot: Tensor, time: Tensor) -> Tensor:
@@ -129,10 +130,10 @@ class Traces:
 
     def of_keys(self, key: Tensor, time: Tensor) -> Tensor:
         """The traces of any keys: zeros for one that no fact has."""
-        slot, is_key = self._find(key)
+        slot, is_key = self.find(key)
         return self.of_slots(slot, time).mul_(is_key.unsqueeze(1))
 
-    def _find(self, key: Tensor) -> tuple[Tensor, Tensor]:
+    def find(self, key: Tensor) -> tuple[Tensor, Tensor]:
         """Each key's slot, and whether it has one."""
         slot = torch.searchsorted(self.keys, key).clamp_(max=len(self.keys) - 1)
-        return slot, self.keys.index_select(0, slot) == key
+        return slot, self.keys.take(slot) == key

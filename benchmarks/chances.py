@@ -1,0 +1,121 @@
+"""Chances beside two baselines at the same origins, and what they cost.
+
+python benchmarks/chances.py RUN --within 1 --within 7
+
+Boosted lag counts is what a data scientist would build: gradient boosting on counts over six windows.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from common import Row, peak_gib, report
+from sklearn.ensemble import HistGradientBoostingClassifier
+from torch import Tensor
+
+import tgkg
+from tgkg.chances import measures
+from tgkg.chances.past import Past
+
+WIDTHS = (1, 3, 7, 30, 120, 10**6)  # in median gaps
+FIGURES = ("average_precision", "average_precision_new", "precision@100", "calibration_error")
+
+
+def lag_counts(past: Past, origin: int) -> tuple[Tensor, np.ndarray]:
+    """The known facts, with their relation, the weekday, and counts of them, their ends and their names."""
+    facts = past.facts.seen_before(origin)
+    subject, relation, object_ = past.triple(facts)
+    streams = [(past.facts, facts), (past.meetings, past.meeting(subject, object_))]
+    streams += [(past.pairs, pair) for pair in past.ends(facts)]
+    stop = torch.full_like(facts, origin)
+    columns = [relation, stop % 7]
+    columns += [
+        stream.count(key, stop - round(width * past.ticks.gap), stop)
+        for width in WIDTHS
+        for stream, key in streams
+    ]
+    return facts, torch.stack(columns, dim=1).numpy()
+
+
+def boosted(past: Past, before: int, length: int) -> measures.Forecast:
+    """Trained on 28 origins from the later half of the ticks ``before``."""
+    inputs, labels = [], []
+    for window in measures.windows_in(range(before * 4 // 9, before), length, 28):
+        facts, counts = lag_counts(past, window.start)
+        inputs.append(counts)
+        labels.append(
+            past.facts.count(facts, *(torch.full_like(facts, end) for end in (window.start, window.stop))) > 0
+        )
+    trees = HistGradientBoostingClassifier(
+        learning_rate=0.05, max_iter=200, min_samples_leaf=100, l2_regularization=10, random_state=0
+    )
+    trees.fit(np.concatenate(inputs), np.concatenate(labels))
+
+    def forecast(window: range) -> tuple[Tensor, Tensor]:
+        facts, counts = lag_counts(past, window.start)
+        return facts, torch.from_numpy(trees.predict_proba(counts)[:, 1])
+
+    return forecast
+
+
+def accuracy(run: tgkg.Run, length: int) -> list[Row]:
+    """The backtest's two rows, and one for boosted lag counts."""
+    results, forecaster = run.backtest(length), run.foresight.forecaster
+    test = range(
+        *(
+            forecaster.ticks.at(step)
+            for step in (run.data.part("test").time.min(), run.data.events.time.max() + forecaster.ticks.size)
+        )
+    )
+    windows = measures.windows_in(test, length)
+    assert len(windows) == results["origins"]
+    rival = measures.measure(forecaster.past, boosted(forecaster.past, test.start, length), windows)
+    methods = {
+        "chances": results["forecast"],
+        "boosted lag counts": rival,
+        "decayed frequency": results["baseline"],
+    }
+    return [
+        {"within": length, "method": name, **{key: figures[key] for key in FIGURES}}
+        | {"x boosted": figures["average_precision"] / rival["average_precision"]}
+        | {"range holds": results["counts"]["range_holds"] if name == "chances" else None}
+        for name, figures in methods.items()
+    ]
+
+
+def costs(path: Path) -> Row:
+    """The seconds of the 100 likeliest facts from a run that has just been loaded, again, and of fitting."""
+    run, seconds = tgkg.load(path), {}
+    for name, work in {
+        "first forecast s": lambda: run.forecast(top=100),
+        "next forecast s": lambda: run.forecast(top=100),
+        "fitting s": lambda: run.foresight.fit(),
+    }.items():
+        started = time.perf_counter()
+        work()
+        seconds[name] = time.perf_counter() - started
+    return seconds | {
+        "peak GiB": peak_gib(run.device),
+        "training s": sum(entry["seconds"] for entry in run.record["log"]),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--within", action="append", type=int, default=[], help="repeatable")
+    parser.add_argument("--json", type=Path, help="a file for the results")
+    args = parser.parse_args()
+    run = tgkg.load(args.run)
+    run.forecast()  # an older run gains its chances
+    tables = {
+        "cost": [costs(args.run)],
+        "accuracy": [row for length in args.within for row in accuracy(run, length)],
+    }
+    report({name: rows for name, rows in tables.items() if rows}, run.device, args.json)
+
+
+if __name__ == "__main__":
+    main()

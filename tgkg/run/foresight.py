@@ -1,0 +1,98 @@
+"""A run's chances: fitted once, kept in its folder, and joined to whatever it knows."""
+
+import logging
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from tgkg import devices
+from tgkg.chances.fitting import Fitted
+from tgkg.chances.forecaster import Forecaster, fit_for
+from tgkg.chances.ticks import Ticks
+from tgkg.errors import InputError
+from tgkg.models.base import Model
+from tgkg.models.registry import rebuild
+from tgkg.prediction.predictor import Predictor
+from tgkg.store.knowledge import CHANCES, CHECKED
+from tgkg.store.parts import pack_tensors, unpack_tensors
+from tgkg.training import memory
+from tgkg.training.assessment import Assessor
+
+if TYPE_CHECKING:
+    from tgkg.run.run import Run
+
+logger = logging.getLogger(__name__)
+
+
+class Foresight:
+    """The chances of one state of a run. An update makes a new one."""
+
+    def __init__(self, run: "Run") -> None:
+        if run.data.task != "forecast":
+            raise InputError("This run completes facts. For chances, train with --task forecast.")
+        self.run = run
+        self.predictor = run.predictor
+        self.ticks = Ticks.of(run.data)
+        self.is_refitted = bool(run.record.get("refit_log"))
+
+    @property
+    def uses_baseline_shares(self) -> bool:
+        """Whether no model is left that validation is new to, as in a refitted run of format 1."""
+        return self.is_refitted and CHECKED not in self.run.extras
+
+    def _predictor(self, model: Model, data: Any) -> Predictor:
+        run = self.run
+        temperature = 1.0 if self.uses_baseline_shares else run.record["temperature"]
+        return Predictor(model, data, run.data.part("train"), run.data.unit, temperature, run.device)
+
+    @cached_property
+    def checked_model(self) -> Model:
+        """The model that trained on the training split alone."""
+        run = self.run
+        if self.uses_baseline_shares:
+            return Assessor(run.data, run.device).baseline(run.record["baseline_scale"])
+        if not self.is_refitted:
+            return run.model
+        with torch.random.fork_rng(devices=[]):
+            model = rebuild(run.record["checked_model"], type(run.model))
+        model.load_state_dict(unpack_tensors(run.extras[CHECKED]))
+        return model.to(run.device).eval()
+
+    def checked_predictor(self) -> Predictor:
+        """That model with the facts of training, which no update has changed."""
+        return self._predictor(self.checked_model, self.run.data)
+
+    def fit(self) -> Fitted:
+        """Fits anew, and keeps nothing."""
+        with devices.seeded(0, self.run.device), memory.explaining_memory_errors(), memory.recycling_memory():
+            return fit_for(self.checked_predictor())
+
+    @cached_property
+    def fitted(self) -> Fitted:
+        """What the run keeps. If that is nothing yet, it is fitted, and saved if the folder allows."""
+        run = self.run
+        if CHANCES not in run.extras:
+            run.extras[CHANCES] = pack_tensors(self.fit().tensors())
+            with suppress(InputError):
+                run.save_extras()
+        return Fitted.of(unpack_tensors(run.extras[CHANCES]))
+
+    @cached_property
+    def forecaster(self) -> Forecaster:
+        """Gives chances from all known facts."""
+        predictor = self.predictor
+        if self.uses_baseline_shares:
+            predictor = self._predictor(self.checked_model, predictor.data)
+        return Forecaster(predictor, self.ticks, self.fitted)
+
+
+def with_chances(run: "Run") -> "Run":
+    """A new run, whose folder now holds its chances if it has one and can have them."""
+    if run.path is not None and run.data.task == "forecast":
+        try:
+            run.foresight.fitted  # noqa: B018
+        except InputError as error:
+            logger.info(f"This run gives no chances. {error}")
+    return run
