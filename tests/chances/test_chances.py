@@ -19,8 +19,8 @@ from users import SHIPS
 import tgkg
 from tgkg import InputError
 from tgkg.chances import measures
-from tgkg.chances.networks import Odds
-from tgkg.chances.past import SCALES
+from tgkg.chances.networks import CurveNetwork, Odds
+from tgkg.chances.past import SCALES, WIDTH, Inputs
 from tgkg.chances.ticks import Ticks
 
 TRIPLE = ["subject", "relation", "object"]
@@ -53,6 +53,17 @@ def test_a_windows_chance_is_the_mean_over_a_gamma_distributed_pace(logits, depe
     none = integrate.quad(lambda quantile: np.exp(-total * pace.ppf(quantile)), 0, 1, points=[1e-6, 1e-3])[0]
     odds = Odds(torch.tensor([logits]), torch.tensor([dependence]))
     assert float(odds.chance()) == pytest.approx(1 - none, abs=1e-4)
+
+
+def test_no_weights_let_the_calendar_lift_a_fact_far_past_its_busiest_ratio():
+    """A weekday that training never saw is rare overall and common for one fact: two large, opposed lifts."""
+    network = CurveNetwork(1, 1)
+    torch.nn.init.normal_(network.last.weight, std=30)
+    ratios = torch.tensor([[0.001, 1], [0.001, 1], [7, 1]]).log()  # of all facts, the relation and the fact
+    lifts = ratios.diff(dim=0, prepend=torch.zeros(1, 2)).view(1, 1, 6)
+    zeros = torch.zeros(500)
+    curve = network(Inputs(torch.randn(500, WIDTH), zeros.long(), zeros, torch.zeros(1, 1), lifts))
+    assert 0 < (curve.by_lead[:, 0] - curve.level).max() <= 2.5 * np.log(7) + 1e-3
 
 
 def test_the_inputs_count_what_came_before_the_origin():

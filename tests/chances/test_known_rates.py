@@ -74,20 +74,6 @@ def test_a_source_that_has_gone_quiet():
     assert by_kind(run) == pytest.approx(RATES, abs=0.07)
 
 
-def test_a_weekday_that_training_never_saw_wakes_no_old_fact():
-    sundays = pd.date_range("2010-01-03", periods=400, freq="7D")
-    days = [
-        day - pd.Timedelta(days=int(number > 370 and number % 5 == 0)) for number, day in enumerate(sundays)
-    ]
-    rows = [
-        (f"d{number // 20 + seat}", "drives for", f"t{seat}", day)
-        for number, day in enumerate(days)
-        for seat in range(5)
-    ]
-    likeliest = trained(rows, step="day").forecast(within="1w", top=30)
-    assert (likeliest.chance > 0.5).sum() == 5
-
-
 def test_weekdays_only():
     days = pd.date_range("2023-01-02", periods=7 * 40)
     run = trained(drawn(days, lambda rate, day, source: rate * (day.weekday() < 5)))

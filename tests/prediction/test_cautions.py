@@ -10,6 +10,7 @@ from tiny import CASES, shared_run, train
 from users import HEADER, SHIPS, write
 
 import tgkg
+from tgkg.models.evolving.model import _memo
 from tgkg.run.verdict import verdict
 
 FORECASTERS = [name for name, task in CASES if task == "forecast"]
@@ -32,6 +33,22 @@ def test_threads_get_the_answers_of_one(name):
             assert list(pool.map(ask, range(120))) == alone * 30
     finally:
         sys.setswitchinterval(interval)
+
+
+def test_a_thread_that_cuts_in_after_the_states_are_kept_changes_no_answer():
+    shared = shared_run("regcn", "forecast")
+    run = tgkg.Run(shared.model, shared.data, shared.record, shared.device)
+    alone, intruders = shared.predict("e0 g0", "r0", time=17), [19]
+
+    class Interrupted(dict):
+        def __setitem__(self, key, value):
+            super().__setitem__(key, value)
+            while intruders:
+                run.predict("e0 g0", "r0", time=intruders.pop())
+
+    run.predictor.history._indexes[_memo, ()] = Interrupted()
+    pd.testing.assert_frame_equal(run.predict("e0 g0", "r0", time=17), alone)
+    assert not intruders
 
 
 @pytest.mark.parametrize(("name", "task"), CASES)
