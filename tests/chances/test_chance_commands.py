@@ -47,6 +47,8 @@ def test_from_a_table_to_a_checked_forecast(user):
     (count,) = user.runs("forecast run --subject acme --within 7 --counts --json")
     assert (count["subject"], count["expected"]) == ("Acme", pytest.approx(7, abs=0.1))
     assert count["low"] <= 7 <= count["high"]
+    (one,) = user.runs("forecast run --subject Acme --relation 'ships to' --object Oslo --counts --json")
+    assert one["expected"] <= one["high"] == 1
 
     write("list.csv", "7,Acme,Riga", "8,Nobody,Riga", "9,=Borea,Riga", header="ticket,subject,object")
     printed = user.runs("forecast run --candidates list.csv --relation 'ships to' --within 2 --by-step --csv")
@@ -87,6 +89,10 @@ def test_a_change_of_habit_shows_in_a_what_if_in_surprises_and_in_the_backtest(u
     supposed = {row["subject"]: (row["before"], row["chance"]) for row in rows}
     assert supposed["Acme"][0] < supposed["Acme"][1]
     assert supposed["Cobalt"][0] is None
+    assert "move the present to 2024-04-10" in user.err
+    far = user.runs(f"forecast run --what-if {write('far.csv', 'Acme,ships to,Oslo,2025-01-01')} --json")[0]
+    assert (far["time"], far["before"]) == ("2025-01-02", None)
+    Path("far.csv").unlink()
     assert contents() == before
 
     user.runs("update run moved.csv")
@@ -97,7 +103,7 @@ def test_a_change_of_habit_shows_in_a_what_if_in_surprises_and_in_the_backtest(u
     assert found == {
         ("Acme", "Riga", True): "It had never happened, and the two had never met.",
         ("Cobalt", "Riga", True): "Its subject had never occurred.",
-        ("Acme", "Oslo", False): "It had happened 100 times, last at 2024-04-09.",
+        ("Acme", "Oslo", False): "It had happened in 100 steps, last in that of 2024-04-09.",
     }
     user.updates(*daily(DAYS[101:110], "Riga"), "Acme,rents,Oslo,2024-04-12")
     results = user.runs("backtest run --json")

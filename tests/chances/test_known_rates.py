@@ -74,6 +74,16 @@ def test_a_source_that_has_gone_quiet():
     assert by_kind(run) == pytest.approx(RATES, abs=0.07)
 
 
+@pytest.mark.parametrize("baseline_wins", [False, True])
+def test_a_handful_of_random_facts_gives_no_certainty(baseline_wins, notices, monkeypatch):
+    monkeypatch.setattr("tgkg.chances.fitting._winning_baseline", lambda *_: 2 if baseline_wins else None)
+    random = np.random.default_rng(0)
+    days = pd.date_range("2024-01-01", periods=8)
+    run = trained([(f"s{random.integers(3)}", "sends", f"o{random.integers(3)}", day) for day in days])
+    assert run.forecast().chance[0] < 0.5
+    assert "these chances are rough" in notices()[-1]
+
+
 def test_weekdays_only():
     days = pd.date_range("2023-01-02", periods=7 * 40)
     run = trained(drawn(days, lambda rate, day, source: rate * (day.weekday() < 5)))
@@ -127,6 +137,8 @@ def test_an_end_that_the_table_gives_is_certain():
     steps = run.forecast("Ana", "lasting", "Acme", within=5, by_step=True).by_step[0]
     assert [step["chance"] for step in steps] == [1, 1, 1, 0, 0]
     assert run.forecast("Ana", "lasting", "Acme", time=203).chance[0] == 0
+    count = run.forecast("Ana", within=5, counts=True).iloc[0]
+    assert (count.expected, count.low, count.high) == (3 + 5, 8, 8)
     for within, has_ended in ((2, 0), (3, 1)):
         ending = run.forecast("Ana", ending=True, within=within)
         assert dict(zip(ending.object, ending.chance, strict=True)) == {"Acme": has_ended, "Borea": 0}

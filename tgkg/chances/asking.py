@@ -1,5 +1,7 @@
 """Users' questions about the future, and the answers in their own names and dates."""
 
+import logging
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,11 +17,14 @@ from tgkg.prediction.answering import Answer
 from tgkg.prediction.predictor import carried, named_evidence
 from tgkg.prediction.questions import Question, parse_names
 
+logger = logging.getLogger(__name__)
+
 Row = dict[str, Any]
 
 _NAMES = Pattern._fields
 _CANDIDATES = 4  # for each fact that is shown,
 _MORE_CANDIDATES = 200  # and these besides
+_FEW_FACTS = 30
 _MOST_SPARES = 5000  # for the candidates that happened, when those that did not are wanted
 
 
@@ -60,6 +65,8 @@ def _pattern(forecaster: Forecaster, names: Mapping[str, Any]) -> Pattern:
 
 
 def _caution(forecaster: Forecaster, pattern: Pattern, window: range) -> None:
+    if (facts := len(forecaster.past.tick)) < _FEW_FACTS:
+        logger.warning(f"With only {counted(facts, 'fact')} to learn from, these chances are rough.")
     forecaster.predictor.cautions.about_chances(Question(*pattern, forecaster.ticks.step(window.start), None))
 
 
@@ -204,16 +211,41 @@ def with_chances_before(rows: list[Row], before: Forecaster, after: Forecaster, 
             patterns[number] = _pattern(before, row)
         except InputError:
             continue
+    if after.present > before.present:
+        last = after.ticks.labels(range(after.present, after.present + 1))["until"]
+        logger.warning(
+            f"The supposed facts move the present to {last}, and count as all that happened until then. "
+            "To suppose them beside the usual facts, date them no later than the present."
+        )
+    is_in_reach = window.stop - before.present - 1 <= before.fitted.longest
     whole = {number: pattern for number, pattern in patterns.items() if None not in pattern}
+    if not is_in_reach:
+        return [row | {"before": None} for row in rows]
     chances = _chances(before, ask, window, _fact_of(before, list(whole.values()))).within.tolist()
     earlier = dict(zip(whole, chances, strict=True))
     return [row | {"before": earlier.get(number)} for number, row in enumerate(rows)]
 
 
-def counts(forecaster: Forecaster, ask: Ask) -> list[Row]:
-    """The expected number of facts that fit: one row, or one for each step."""
+def _count(forecaster: Forecaster, pattern: Pattern, origin: int, window: range) -> Row:
+    """What the table makes certain, and the estimate for the share of today's facts that it leaves open."""
     from tgkg.chances.counts import expected_count  # scipy's statistics are slow to import
 
+    past = forecaster.past
+    stated, holds, is_over = forecaster.stated(forecaster.outlook(window))
+    chosen = pattern.matches(past.triple(stated))
+    today = past.facts_in(range(origin - 1, origin))
+    today = today[pattern.matches(past.triple(today))]
+    open_share = 1 - int(torch.isin(today, stated[is_over]).sum()) / max(len(today), 1)
+    certain = int(holds[chosen].sum())
+    most = math.inf if None in pattern else len(window)
+    expected, low, high = (
+        min(certain + open_share * part, most) for part in expected_count(past, pattern, origin, window)
+    )
+    return {"expected": float(expected), "low": math.floor(low), "high": math.ceil(high)}
+
+
+def counts(forecaster: Forecaster, ask: Ask) -> list[Row]:
+    """The expected number of facts that fit: one row, or one for each step."""
     if ask.new or ask.ending or ask.explain or ask.candidates is not None:
         raise InputError(
             "--counts takes names and a window, but no --new, --ending, --explain or --candidates."
@@ -228,9 +260,7 @@ def counts(forecaster: Forecaster, ask: Ask) -> list[Row]:
         for role, number, vocabulary in zip(_NAMES, pattern, vocabularies, strict=True)
     }
     return [
-        names
-        | forecaster.ticks.labels(part)
-        | expected_count(forecaster.past, pattern, origin, part)._asdict()
+        names | forecaster.ticks.labels(part) | _count(forecaster, pattern, origin, part)
         for part in ([range(tick, tick + 1) for tick in window] if ask.by_step else [window])
     ]
 
@@ -274,7 +304,7 @@ def _reason(outlook: Outlook, fact: Tensor) -> str:
     ticks = past.tick[earlier & (past.facts.key == fact)]
     if len(ticks):
         last = past.ticks.labels(range(int(ticks.max()), outlook.origin))["time"]
-        return f"It had happened {counted(len(ticks), 'time')}, last at {last}."
+        return f"It had happened in {counted(len(ticks), 'step')}, last in that of {last}."
     subject, _, object_ = past.triple(fact)
     for role, entity in (("subject", subject), ("object", object_)):
         if not (earlier & ((past.subject == entity) | (past.object == entity))).any():

@@ -67,6 +67,7 @@ def verdict(results: dict[str, Any]) -> str:
         for share in (ours[f"precision@{top}"], ours[f"chance@{top}"], baseline[f"precision@{top}"])
     )
     return (
-        f"Of the {top} likeliest facts in each window, {hits} happened, where their chances promised "
+        f"Of the {min(top, ours['listed'])} likeliest facts in each window, {hits} happened, "
+        "where their chances promised "
         f"{promised}. Repeating the past got {rival}."
     )

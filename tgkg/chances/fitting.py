@@ -20,6 +20,7 @@ _STEPS = (200, 800)
 _RECENT_SCALE = 2  # of past.SCALES, by which examples follow recent facts
 _CORRECTED_LEADS = 14
 _CURVE_PRIOR = 0.2
+_SMALL_TABLE = 30  # facts, below which that prior grows
 _CORRECTION_PRIOR = 10.0
 _CANDIDATES = (300, 2500)
 _SCORED_CELLS = 2**25  # candidates × entities at one origin
@@ -105,13 +106,12 @@ def _fit_curves(
     if not len(key):
         return
     inputs = describe(key, origin, lead)
+    prior = _CURVE_PRIOR * max(1, _SMALL_TABLE / facts) ** 2
     weight = weight / (weight * count).mean().clamp(min=float(weight.min()) / len(key))
 
     def batch_loss(rows: Tensor) -> Tensor:
         losses = weight[rows] * loss(network(inputs.take(rows)).by_lead[:, 0], count[rows])
-        return (
-            losses.mean() + _CURVE_PRIOR * _size(network) / facts
-        )  # few facts leave a key at its usual rate
+        return losses.mean() + prior * _size(network) / facts  # few facts leave a key at its usual rate
 
     optimise(network, batch_loss, len(key), steps, decay=0.1)
 
@@ -191,9 +191,8 @@ def _recalibrate(
     logits, dependence, happened = map(torch.cat, zip(*parts, strict=True))
 
     def batch_loss(rows: Tensor) -> Tensor:
-        return _window_loss(
-            networks.recalibration(Odds(logits[rows], dependence[rows])), happened[rows]
-        ).mean()
+        losses = _window_loss(networks.recalibration(Odds(logits[rows], dependence[rows])), happened[rows])
+        return losses.mean() + _CORRECTION_PRIOR * _size(networks.recalibration) / len(happened)
 
     optimise(networks.recalibration, batch_loss, len(happened), steps, decay=0.0)
 

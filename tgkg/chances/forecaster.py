@@ -87,7 +87,7 @@ class Forecaster(View):
             raise InputError(
                 f"This run's data can check chances up to {counted(self.fitted.longest, 'step')} ahead, "
                 f"which is until {last}. Ask for less with --within or --time. "
-                "Each step further needs about 10 more of data."
+                "Each step further needs 10 more steps in the training data, which tgkg retrain renews."
             )
         return Outlook(self.past, self.fitted.networks, self.scores, origin, window)
 
@@ -96,7 +96,7 @@ class Forecaster(View):
     ) -> Tensor:
         """As :meth:`Outlook.candidates`, with the facts that a table makes certain."""
         facts = outlook.candidates(pattern, count, pairs, only_new)
-        stated, holds, _ = self._stated(outlook)
+        stated, holds, _ = self.stated(outlook)
         certain = stated[holds.any(1)]
         certain = certain[
             pattern.matches(self.past.triple(certain)) & (outlook.is_new(certain) | (not only_new))
@@ -120,7 +120,7 @@ class Forecaster(View):
             )
         by_tick = odds.logits.double().sigmoid()
         within = odds.chance()
-        stated, holds, is_over = self._stated(outlook)
+        stated, holds, is_over = self.stated(outlook)
         if len(stated):
             row = torch.searchsorted(stated, facts).clamp_(max=len(stated) - 1)
             is_stated = (stated[row] == facts).unsqueeze(1)
@@ -151,7 +151,7 @@ class Forecaster(View):
             torch.from_numpy(last),
         )
 
-    def _stated(self, outlook: Outlook) -> tuple[Tensor, Tensor, Tensor]:
+    def stated(self, outlook: Outlook) -> tuple[Tensor, Tensor, Tensor]:
         """The facts with a bound at or after the present; the ticks at which each surely holds; and whether
         it has no open interval. A replay of the past has none, as those bounds were not known then."""
         fact, first, last = (part[: None if outlook.origin > self.present else 0] for part in self.intervals)

@@ -98,6 +98,7 @@ def measures(replays: Sequence[Replayed]) -> dict[str, Any]:
             chance[is_new], happened[is_new], sum(one.total_new for one in replays)
         ),
     }
+    results["listed"] = min(len(one.chance) for one in replays)
     for top in (10, 100):
         results[f"precision@{top}"] = float(np.mean([int(one.happened[:top].sum()) / top for one in replays]))
         results[f"chance@{top}"] = float(np.mean([float(one.chance[:top].sum()) / top for one in replays]))

@@ -95,4 +95,9 @@ class Ticks:
             raise InputError(
                 f"--within {text} is no whole number of this run's steps, which are {calendar.name}s."
             )
+        if round(steps) < self.size:
+            raise InputError(
+                f"This run's times lie about {self.size:,} {calendar.name}s apart, which is its shortest "
+                "window. Give --within a number of such steps."
+            )
         return math.ceil(round(steps) / self.size)

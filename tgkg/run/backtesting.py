@@ -50,7 +50,9 @@ def backtest(run: "Run", within: str | int | None) -> dict[str, Any]:
     reason = _why_retrain(run, results, since)
     sentences = [verdict(results)]
     if foresight.fitted.baseline_scale is not None:
-        sentences.append("Repeating the past did better on validation, so the forecasts do just that.")
+        sentences.append(
+            "Repeating the past did better on validation, so known facts are ranked by their frequency."
+        )
     if foresight.uses_baseline_shares:
         sentences.append("This run was refitted by tgkg 0.1, so its model plays no part until tgkg retrain.")
     if since is not None:

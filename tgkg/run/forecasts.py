@@ -24,7 +24,7 @@ def _frame(rows: list[asking.Row]) -> "pd.DataFrame":
 def forecast_rows(run: "Run", ask: asking.Ask, counts: bool = False, what_if: Any = None) -> list[asking.Row]:
     """The answer as plain values."""
     before = run.foresight.forecaster
-    after = before if what_if is None else run.what_if(what_if).foresight.forecaster
+    after = before if what_if is None else run.what_if(what_if, accept_jump=True).foresight.forecaster
     with devices.using(run.device), memory.explaining_memory_errors():
         if not counts:
             rows = asking.forecast(after, ask)

@@ -19,6 +19,7 @@ from tgkg.analysis.reports.drawing import HALF, NoPicture, colour
 from tgkg.analysis.reports.outlook import opening
 from tgkg.analysis.reports.samples import sample_predictions
 from tgkg.data.summary import describe
+from tgkg.errors import counted
 from tgkg.run.run import Run
 
 _CHARTS = (
@@ -101,6 +102,7 @@ def render(runs: Sequence[Run], within: str | int | None = None) -> str:
         "data_uri": _data_uri,
         "rate": lambda value: "–" if value is None else f"{value:.3f}",
         "percent": _percent,
+        "counted": counted,
         "number": "{:,}".format,
     }
     environment.tests["narrow"] = lambda figure: figure.get_figwidth() <= HALF
