@@ -16,6 +16,11 @@ if (
     torch.set_num_threads(1)
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test goes first, so that the other worker can even it out."""
+    items.sort(key=lambda item: "simulated_gpu" not in item.name)
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)

@@ -74,9 +74,8 @@ def test_a_source_that_has_gone_quiet():
     assert by_kind(run) == pytest.approx(RATES, abs=0.07)
 
 
-@pytest.mark.parametrize("baseline_wins", [False, True])
-def test_a_handful_of_random_facts_gives_no_certainty(baseline_wins, notices, monkeypatch):
-    monkeypatch.setattr("tgkg.chances.fitting._winning_baseline", lambda *_: 2 if baseline_wins else None)
+def test_a_handful_of_random_facts_gives_no_certainty(notices, monkeypatch):
+    monkeypatch.setattr("tgkg.chances.measures.best_frequency", lambda *_: (0, 1.1))  # by luck
     random = np.random.default_rng(0)
     days = pd.date_range("2024-01-01", periods=8)
     run = trained([(f"s{random.integers(3)}", "sends", f"o{random.integers(3)}", day) for day in days])

@@ -24,6 +24,7 @@ _SMALL_TABLE = 30  # facts, below which that prior grows
 _CORRECTION_PRIOR = 10.0
 _CANDIDATES = (300, 2500)
 _SCORED_CELLS = 2**25  # candidates × entities at one origin
+_FEWEST_TO_COMPARE = 20  # validation facts
 _NOISE = 0.02  # of an average precision: a smaller lead of the baseline is chance
 _ORIGINS = (4, 12)
 _KEPT_CHANCE = 0.02  # facts below it that did not happen are sampled
@@ -160,6 +161,8 @@ def _winning_baseline(
     past: Past, networks: ChanceNetworks, windows: list[range], listed: list[tuple[Tensor, Estimates]]
 ) -> int | None:
     """The baseline's decay, if it beats the networks on the whole windows and their first ticks together."""
+    if int((past.tick >= windows[0].start).sum()) < _FEWEST_TO_COMPARE:
+        return None
     odds = [networks.correction(estimates) for _, estimates in listed]
     ratio = 1.0
     for length in (1, len(windows[0])):
