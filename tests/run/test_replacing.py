@@ -69,6 +69,17 @@ def test_the_next_save_tidies_up_after_a_kill(user, monkeypatch):
     assert set(Path("run").iterdir()) == before
 
 
+def test_tidying_up_spares_the_files_of_a_manifest_that_cannot_be_read(user, monkeypatch):
+    user.trains()
+    with monkeypatch.context() as killed:
+        killed.setattr(RunFolder, "_tidy", lambda self: None)
+        user.updates(NEW)
+    known = set(Path("run").glob("known-*"))
+    Path("run/run.json").write_text("{")
+    user.runs(OVERWRITE)
+    assert set(Path("run").glob("known-*")) == known != set()
+
+
 def test_overwriting_keeps_added_facts_or_counts_them(user):
     user.trains()
     stale = tgkg.load("run")

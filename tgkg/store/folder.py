@@ -176,9 +176,12 @@ class RunFolder:
     def _tidy(self) -> None:
         (self.path / _TEMPORARY).unlink(missing_ok=True)
         if (pending := self.path / _PENDING).is_file():
-            for name in set(pending.read_text("latin-1").split()) - self._listed():
-                if _OWN_FILE.fullmatch(name):
-                    (self.path / name).unlink(missing_ok=True)
+            with suppress(InputError):  # a manifest that cannot be read may still need them
+                for manifest in filter(self.has, _MANIFESTS):
+                    self.record(manifest)
+                for name in set(pending.read_text("latin-1").split()) - self._listed():
+                    if _OWN_FILE.fullmatch(name):
+                        (self.path / name).unlink(missing_ok=True)
             pending.unlink()
 
     def write(self, manifest: str, record: Mapping[str, Any], parts: Mapping[str, bytes]) -> dict[str, Any]:
