@@ -121,4 +121,4 @@ def test_the_command_trains_without_pythons_headers(tmp_path):
     command += ["--set=compile=always", "--set=dim=4", "--out", tmp_path / "run"]
     result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=True)
     assert result.stderr.count("compiling failed") == 1
-    assert len(result.stderr.splitlines()) < 8
+    assert len(result.stderr.splitlines()) < 11

@@ -18,20 +18,16 @@ TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--lo
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(tgkg.__file__).parents[1])}
 
 
-@pytest.fixture(scope="module")
-def in_three_processes():
+def test_several_processes_give_the_gradient_of_one():
     command = [*TORCHRUN, "--nproc-per-node=3", gradients.__file__]
-    return json.loads(subprocess.check_output(command, env=ENVIRONMENT, timeout=240))
-
-
-@pytest.mark.parametrize("label", gradients.VARIANTS)
-def test_several_processes_give_the_gradient_of_one(label, in_three_processes):
-    for (loss, gradient), (shared_loss, shared) in zip(
-        gradients.gradients(label), in_three_processes[label], strict=True
-    ):
-        assert shared_loss == pytest.approx(loss, rel=1e-4)
-        gradient, shared = torch.tensor(gradient), torch.tensor(shared)
-        assert (shared - gradient).norm() < 1e-3 * gradient.norm()
+    in_three = json.loads(subprocess.check_output(command, env=ENVIRONMENT, timeout=240))
+    for label in gradients.VARIANTS:
+        for (loss, gradient), (shared_loss, shared) in zip(
+            gradients.gradients(label), in_three[label], strict=True
+        ):
+            assert shared_loss == pytest.approx(loss, rel=1e-4), label
+            gradient, shared = torch.tensor(gradient), torch.tensor(shared)
+            assert (shared - gradient).norm() < 1e-3 * gradient.norm(), label
 
 
 def test_two_processes_survive_a_kill_and_match_one(tmp_path):
