@@ -143,4 +143,4 @@ def test_a_trace_prediction_imports_neither_pyg_nor_the_compiler(tmp_path):
     )
     modules = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split()
     assert "torch" in modules
-    assert not {"torch_geometric", "torch._dynamo"} & set(modules)
+    assert not {"torch_geometric", "torch._dynamo", "tgkg.chances"} & set(modules)

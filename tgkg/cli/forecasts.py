@@ -40,7 +40,7 @@ def forecast(
 ) -> None:
     """List the likeliest facts, each with its chance to happen. Any of the three names narrows them."""
     from tgkg.chances.asking import Ask
-    from tgkg.run.forecasts import forecast_rows
+    from tgkg.run.foresight import forecast_rows
 
     names = {"subject": subject, "relation": relation, "object": object}
     ask = Ask(names, within, time, new, ending, candidates, top, explain, by_step)
@@ -80,6 +80,6 @@ def surprises(
     device: options.Device = None,
 ) -> None:
     """List what happened against the odds, and what was due and did not."""
-    from tgkg.run.forecasts import surprise_rows
+    from tgkg.run.foresight import surprise_rows
 
     output.print_predictions(surprise_rows(tgkg.load(run, device=device), time, within, top), json, csv)

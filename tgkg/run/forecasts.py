@@ -3,8 +3,6 @@
 from typing import TYPE_CHECKING, Any, cast
 
 from tgkg import devices
-from tgkg.chances import asking
-from tgkg.errors import InputError
 from tgkg.training import memory
 
 if TYPE_CHECKING:
@@ -15,31 +13,10 @@ if TYPE_CHECKING:
 _COLUMNS = ["rank", "subject", "relation", "object", "time", "until", "chance", "new"]
 
 
-def _frame(rows: list[asking.Row]) -> "pd.DataFrame":
+def _frame(rows: list[dict[str, Any]]) -> "pd.DataFrame":
     import pandas as pd
 
     return pd.DataFrame(rows, columns=None if rows else _COLUMNS)
-
-
-def forecast_rows(run: "Run", ask: asking.Ask, counts: bool = False, what_if: Any = None) -> list[asking.Row]:
-    """The answer as plain values."""
-    before = run.foresight.forecaster
-    after = before if what_if is None else run.what_if(what_if, accept_jump=True).foresight.forecaster
-    with devices.using(run.device), memory.explaining_memory_errors():
-        if not counts:
-            rows = asking.forecast(after, ask)
-            return rows if what_if is None else asking.with_chances_before(rows, before, after, ask)
-        if what_if is not None:
-            raise InputError("--counts takes no --what-if.")
-        return asking.counts(after, ask)
-
-
-def surprise_rows(
-    run: "Run", time: Any, within: str | int | None, top: int, explain: bool = True
-) -> list[asking.Row]:
-    """The same for :meth:`Forecasts.surprises`."""
-    with devices.using(run.device), memory.explaining_memory_errors():
-        return asking.surprises(run.foresight.forecaster, time, within, top, explain)
 
 
 class Forecasts:
@@ -83,8 +60,11 @@ class Forecasts:
         Returns:
             Rows of ``rank``, the three names, ``time``, ``until``, ``chance`` and ``new``.
         """
+        from tgkg.chances.asking import Ask
+        from tgkg.run.foresight import forecast_rows
+
         names = {"subject": subject, "relation": relation, "object": object}
-        ask = asking.Ask(names, within, time, new, ending, candidates, top, explain, by_step)
+        ask = Ask(names, within, time, new, ending, candidates, top, explain, by_step)
         return _frame(forecast_rows(cast("Run", self), ask, counts, what_if))
 
     def backtest(self, within: str | int | None = None) -> dict[str, Any]:
@@ -114,4 +94,6 @@ class Forecasts:
         Returns:
             The columns of :meth:`forecast`, with ``happened``, a ``reason``, and any ``evidence``.
         """
+        from tgkg.run.foresight import surprise_rows
+
         return _frame(surprise_rows(cast("Run", self), time, within, top))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from tgkg import devices
+from tgkg.chances import asking
 from tgkg.chances.fitting import Fitted
 from tgkg.chances.forecaster import Forecaster, fit_for
 from tgkg.chances.ticks import Ticks
@@ -96,3 +97,24 @@ def with_chances(run: "Run") -> "Run":
         except InputError as error:
             logger.info(f"This run gives no chances. {error}")
     return run
+
+
+def forecast_rows(run: "Run", ask: asking.Ask, counts: bool = False, what_if: Any = None) -> list[asking.Row]:
+    """What :meth:`tgkg.Run.forecast` gives, as plain values."""
+    before = run.foresight.forecaster
+    after = before if what_if is None else run.what_if(what_if, accept_jump=True).foresight.forecaster
+    with devices.using(run.device), memory.explaining_memory_errors():
+        if not counts:
+            rows = asking.forecast(after, ask)
+            return rows if what_if is None else asking.with_chances_before(rows, before, after, ask)
+        if what_if is not None:
+            raise InputError("--counts takes no --what-if.")
+        return asking.counts(after, ask)
+
+
+def surprise_rows(
+    run: "Run", time: Any, within: str | int | None, top: int, explain: bool = True
+) -> list[asking.Row]:
+    """The same for :meth:`tgkg.Run.surprises`."""
+    with devices.using(run.device), memory.explaining_memory_errors():
+        return asking.surprises(run.foresight.forecaster, time, within, top, explain)

@@ -27,7 +27,6 @@ from tgkg.models.catalogue import DEFAULT_MODEL
 from tgkg.models.registry import blueprint, model_name, rebuild
 from tgkg.prediction.predictor import Predictor
 from tgkg.run.forecasts import Forecasts
-from tgkg.run.foresight import Foresight
 from tgkg.run.record import Record
 from tgkg.run.replacing import require_free, require_no_loss
 from tgkg.run.updates import Outcome, Request, plan
@@ -40,6 +39,8 @@ from tgkg.training.assessment import Assessor
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from tgkg.run.foresight import Foresight
 
 logger = logging.getLogger(__name__)
 
@@ -135,8 +136,10 @@ class Run(Forecasts):
         return self._predictor_for(self.known)
 
     @property
-    def foresight(self) -> Foresight:
+    def foresight(self) -> "Foresight":
         """Gives chances from all known facts."""
+        from tgkg.run.foresight import Foresight  # a prediction starts faster without it
+
         kept = self._foresight
         if kept is None or kept.run is not self or kept.predictor is not self.predictor:
             kept = self._foresight = Foresight(self)

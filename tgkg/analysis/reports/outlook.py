@@ -12,7 +12,7 @@ from tgkg.analysis.reports.drawing import GREY, HALF, INK, add_legend, colour, n
 from tgkg.chances.asking import Ask
 from tgkg.data.calendar import DAY
 from tgkg.errors import InputError
-from tgkg.run.forecasts import forecast_rows, surprise_rows
+from tgkg.run.foresight import forecast_rows, surprise_rows
 from tgkg.run.run import Run
 
 _LIKELIEST = 10
