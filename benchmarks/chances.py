@@ -1,6 +1,7 @@
 """Chances beside two baselines at the same origins, and what they cost.
 
 python benchmarks/chances.py RUN --within 1 --within 7
+python benchmarks/chances.py RUN --train ICEWS14s  # trains RUN first, and times that too
 
 Boosted lag counts is what a data scientist would build: gradient boosting on counts over six windows.
 """
@@ -11,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import Row, peak_gib, report
+from common import Row, fresh_processes, peak_gib, report, seconds
+from epoch_time import load
 from sklearn.ensemble import HistGradientBoostingClassifier
 from torch import Tensor
 
@@ -85,33 +87,40 @@ def accuracy(run: tgkg.Run, length: int) -> list[Row]:
     ]
 
 
-def costs(path: Path) -> Row:
-    """The seconds of the 100 likeliest facts from a run that has just been loaded, again, and of fitting."""
-    run, seconds = tgkg.load(path), {}
-    for name, work in {
-        "first forecast s": lambda: run.forecast(top=100),
-        "next forecast s": lambda: run.forecast(top=100),
-        "fitting s": lambda: run.foresight.fit(),
-    }.items():
-        started = time.perf_counter()
-        work()
-        seconds[name] = time.perf_counter() - started
-    return seconds | {
-        "peak GiB": peak_gib(run.device),
-        "training s": sum(entry["seconds"] for entry in run.record["log"]),
-    }
+def training_costs(data: str, epochs: int | None, path: Path) -> Row:
+    """The seconds of a default run, from reading to saving, and what fitting its chances then adds."""
+    started = time.perf_counter()
+    run = tgkg.train(
+        load(data, "trace", "forecast"), progress=False, **({"epochs": epochs} if epochs else {})
+    )
+    run.save(path)
+    alone = time.perf_counter() - started
+    fitting = seconds(lambda: run.foresight.fitted)
+    return {"run s": alone, "fitting s": fitting, "fitting adds": fitting / alone}
+
+
+def forecast_costs(path: Path) -> Row:
+    """The seconds of the 100 likeliest facts from a run that has just been loaded, and again."""
+    run = tgkg.load(path)
+    times = {f"{name} forecast s": seconds(lambda: run.forecast(top=100)) for name in ("first", "next")}
+    return times | {"peak GiB": peak_gib(run.device)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("--within", action="append", type=int, default=[], help="repeatable")
+    parser.add_argument("--train", metavar="DATA", help="a name, a path or FACTSxENTITIESxSNAPSHOTS")
+    parser.add_argument("--epochs", type=int, help="with --train")
     parser.add_argument("--json", type=Path, help="a file for the results")
     args = parser.parse_args()
-    run = tgkg.load(args.run)
-    run.forecast()  # an older run gains its chances
+    with fresh_processes() as pool:
+        cost = pool.submit(training_costs, args.train, args.epochs, args.run).result() if args.train else {}
+        run = tgkg.load(args.run)
+        run.forecast()  # an older run gains its chances
+        cost |= pool.submit(forecast_costs, args.run).result()
     tables = {
-        "cost": [costs(args.run)],
+        "cost": [cost],
         "accuracy": [row for length in args.within for row in accuracy(run, length)],
     }
     report({name: rows for name, rows in tables.items() if rows}, run.device, args.json)

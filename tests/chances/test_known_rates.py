@@ -131,6 +131,11 @@ def test_intervals_end_at_their_rate(kind, within):
     assert holding.chance.mean() == pytest.approx(1 - ENDINGS[kind], abs=0.07)
 
 
+def test_a_window_that_starts_in_the_past_uses_no_later_end():
+    steps = lasting().forecast("Ana", time=198, within=7, counts=True, by_step=True)
+    assert steps.expected.iloc[-1] == pytest.approx(steps.expected[0], rel=0.1)
+
+
 def test_an_end_that_the_table_gives_is_certain():
     run = lasting()
     steps = run.forecast("Ana", "lasting", "Acme", within=5, by_step=True).by_step[0]

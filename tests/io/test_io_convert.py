@@ -77,19 +77,20 @@ def test_foreign_temporal_data():
         tgkg.io.from_temporal_data(TemporalData(src=nodes, dst=nodes, t=nodes), entities=["a"])
 
 
-def test_read_cells_keeps_order_and_bad_rows(tmp_path):
+def test_queries_keep_their_order_and_bad_rows(tmp_path):
+    data = tgkg.datasets.generate()
     path = tmp_path / "queries.csv"
     path.write_text("My queries\n Subject ,RELATION,Time\nNA,r\n\n007\n,r,1\nKorea, South,r,2\n")
-    cells = tgkg.io.read_cells(path)
-    assert list(cells.columns) == ["subject", "relation", "time"]
-    assert cells.to_numpy().tolist() == [
+    rows = tgkg.io.read_queries(path, data, []).parts
+    assert [[row[part] for part in ("subject", "relation", "time")] for row in rows] == [
         ["NA", "r", ""],
         ["007", "", ""],
         ["", "r", "1"],
         ["Korea", "South", "r,2"],
     ]
     frame = pd.DataFrame({"Subject": ["a", None], "time": [np.nan, 2024]})
-    assert tgkg.io.read_cells(frame).to_dict("list") == {"subject": ["a", ""], "time": ["", "2024"]}
+    rows = tgkg.io.read_queries(frame, data, ["relation"]).parts
+    assert rows == [{"subject": "a", "time": ""}, {"subject": "", "time": "2024"}]
 
 
 def test_csv_holds_no_formulas():

@@ -187,7 +187,9 @@ def test_dates_that_follow_on_only_when_swapped_are_refused(user, pattern):
 
     user.trains(*rows("2024-02-01", 60, pattern))
     swapped = pattern.translate(str.maketrans("dm", "md"))
-    assert "follows them more closely" in user.cannot_update(*rows("2024-04-01", 5, swapped))
+    for options in ("", "--accept-jump"):
+        refusal = user.cannot_update(*rows("2024-04-01", 5, swapped), options=options)
+        assert "follows them more closely" in refusal
     assert user.updates(*rows("2024-04-01", 5, pattern))["present"] == "2024-04-05"
 
 

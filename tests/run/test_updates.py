@@ -120,8 +120,8 @@ def test_a_what_if_lives_in_memory_only(user):
             shipments(f"{day:02}/03/2024" for day in range(1, 21)),
             "",
             ["04/11/2024"],
-            "--accept-jump",
-            "2024-11-05",
+            "--date-format month-first",
+            "2024-04-12",
         ),
         (
             shipments(range(1709251200, 1709251200 + 20 * 86400, 86400)),
@@ -284,6 +284,26 @@ def test_the_old_run_works_during_retraining_and_an_interrupted_one_goes_on(user
     assert user.asks("Cobalt") == answers
     user.runs("retrain run")
     assert ("epoch 1/2" in user.err, "epoch 2/2" in user.err) == (False, True)
+
+
+def test_retraining_discards_only_an_outdated_retraining(user, monkeypatch):
+    train("trace", data=write("ships.csv", *SHIPS), out="run", dim=8)
+    save = Checkpoints.save
+    with monkeypatch.context() as stopped:
+        stopped.setattr(Checkpoints, "save", lambda *both: interrupt(save(*both)))
+        user.runs("retrain run --epochs 9", status=130)
+    user.runs("retrain run --epochs 1")
+    for out in ("run", "other"):
+        with pytest.raises(KeyboardInterrupt):
+            train("trace", data="ships.csv", out=out, overwrite=True, seed=1, on_epoch=interrupt)
+        assert "unfinished training" in user.is_refused(f"retrain run --out {out}")
+
+
+def test_extending_data_moves_its_as_of():
+    old = tgkg.read_table(write("old.csv", *OLD_JOBS, **JOBS), as_of=2014)
+    later = write("new.csv", "Cy,works for,Acme,2016,", **JOBS)
+    assert old.extended(tgkg.read_table(later, like=old)).present_step == old.present_step + 2
+    assert old.extended(tgkg.read_table(later, like=old, as_of=2020)).present_step == old.present_step + 6
 
 
 def test_retraining_elsewhere_with_other_settings_leaves_the_old_run(user):

@@ -1,7 +1,6 @@
 """Users' questions about the future, and the answers in their own names and dates."""
 
 import logging
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +14,7 @@ from tgkg.chances.outlook import Outlook, Pattern
 from tgkg.errors import InputError, counted
 from tgkg.prediction.answering import Answer
 from tgkg.prediction.predictor import carried, named_evidence
-from tgkg.prediction.questions import Question, parse_names
+from tgkg.prediction.questions import Question, parse_names, require_top
 
 logger = logging.getLogger(__name__)
 
@@ -43,8 +42,7 @@ class Ask:
     by_step: bool = False
 
     def __post_init__(self) -> None:
-        if self.top is not None and self.top < 1:
-            raise InputError(f"--top must be at least 1, not {self.top}.")
+        require_top(self.top)
         if self.ending and self.new:
             raise InputError("An interval that can end is not new. Give --ending or --new.")
 
@@ -105,9 +103,8 @@ def _chances(
     return Chances(ended[:, -1], ended)
 
 
-def _listed(forecaster: Forecaster, ask: Ask, outlook: Outlook, top: int) -> Tensor:
+def _listed(forecaster: Forecaster, ask: Ask, pattern: Pattern, outlook: Outlook, top: int) -> Tensor:
     """The facts among which the answer's are."""
-    pattern = _pattern(forecaster, ask.names)
     if ask.ending:
         return _open_intervals(forecaster, pattern)
     if None not in pattern:
@@ -120,13 +117,14 @@ def _rows(forecaster: Forecaster, outlook: Outlook, facts: Tensor, chances: Chan
     predictor = forecaster.predictor
     ticks = forecaster.ticks
     window = outlook.window
+    labels = ticks.labels(window)
     triples = torch.stack(forecaster.past.triple(facts), dim=1).tolist()
     rows: list[Row] = [
         {
             "subject": predictor.names[subject],
             "relation": predictor.data.relations[relation],
             "object": predictor.names[object_],
-            **ticks.labels(window),
+            **labels,
             "chance": chance,
             "new": is_new,
         }
@@ -187,12 +185,13 @@ def _of_candidates(forecaster: Forecaster, ask: Ask, window: range) -> list[Row]
 def forecast(forecaster: Forecaster, ask: Ask) -> list[Row]:
     """The likeliest facts that fit."""
     window = window_of(forecaster, ask.time, ask.within)
-    _caution(forecaster, _pattern(forecaster, ask.names), window)
+    pattern = _pattern(forecaster, ask.names)
+    _caution(forecaster, pattern, window)
     if ask.candidates is not None:
         return _of_candidates(forecaster, ask, window)
     outlook = forecaster.outlook(window)
     top = ask.top or 10
-    facts = _listed(forecaster, ask, outlook, top)
+    facts = _listed(forecaster, ask, pattern, outlook, top)
     if ask.new:
         facts = facts[outlook.is_new(facts)]
     chances = _chances(forecaster, ask, window, facts, outlook)
@@ -218,30 +217,11 @@ def with_chances_before(rows: list[Row], before: Forecaster, after: Forecaster, 
             "To suppose them beside the usual facts, date them no later than the present."
         )
     is_in_reach = window.stop - before.present - 1 <= before.fitted.longest
-    whole = {number: pattern for number, pattern in patterns.items() if None not in pattern}
     if not is_in_reach:
         return [row | {"before": None} for row in rows]
-    chances = _chances(before, ask, window, _fact_of(before, list(whole.values()))).within.tolist()
-    earlier = dict(zip(whole, chances, strict=True))
+    chances = _chances(before, ask, window, _fact_of(before, list(patterns.values()))).within.tolist()
+    earlier = dict(zip(patterns, chances, strict=True))
     return [row | {"before": earlier.get(number)} for number, row in enumerate(rows)]
-
-
-def _count(forecaster: Forecaster, pattern: Pattern, origin: int, window: range) -> Row:
-    """What the table makes certain, and the estimate for the share of today's facts that it leaves open."""
-    from tgkg.chances.counts import expected_count  # scipy's statistics are slow to import
-
-    past = forecaster.past
-    stated, holds, is_over = forecaster.stated(forecaster.outlook(window))
-    chosen = pattern.matches(past.triple(stated))
-    today = past.facts_in(range(origin - 1, origin))
-    today = today[pattern.matches(past.triple(today))]
-    open_share = 1 - int(torch.isin(today, stated[is_over]).sum()) / max(len(today), 1)
-    certain = int(holds[chosen].sum())
-    most = math.inf if None in pattern else len(window)
-    expected, low, high = (
-        min(certain + open_share * part, most) for part in expected_count(past, pattern, origin, window)
-    )
-    return {"expected": float(expected), "low": math.floor(low), "high": math.ceil(high)}
 
 
 def counts(forecaster: Forecaster, ask: Ask) -> list[Row]:
@@ -260,7 +240,7 @@ def counts(forecaster: Forecaster, ask: Ask) -> list[Row]:
         for role, number, vocabulary in zip(_NAMES, pattern, vocabularies, strict=True)
     }
     return [
-        names | forecaster.ticks.labels(part) | _count(forecaster, pattern, origin, part)
+        names | forecaster.ticks.labels(part) | forecaster.count(pattern, origin, part)
         for part in ([range(tick, tick + 1) for tick in window] if ask.by_step else [window])
     ]
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from tgkg.chances import measures
-from tgkg.chances.counts import expected_count, series_of
+from tgkg.chances.counts import series_of
 from tgkg.chances.forecaster import Forecaster
 from tgkg.chances.outlook import Pattern
 
@@ -23,7 +23,7 @@ def _counts(forecaster: Forecaster, windows: list[range]) -> dict[str, Any]:
     totals = torch.bincount(past.relation[past.tick < windows[0].start])
     common = totals.topk(min(_COUNTED_RELATIONS, int(totals.count_nonzero()))).indices.tolist()
     rows = [
-        {**forecaster.ticks.labels(window), **expected_count(past, pattern, window.start, window)._asdict()}
+        {**forecaster.ticks.labels(window), **forecaster.count(pattern, window.start, window)}
         | {"actual": int(series_of(past, pattern, window).sum())}
         for pattern in (Pattern(), *(Pattern(relation=relation) for relation in common if len(common) > 1))
         for window in windows

@@ -15,6 +15,7 @@ _MOST_TICKS = 20_000  # of history
 _MOST_CHECKS = 400
 _PRIOR_FACTS = 0.1  # so that no rate is 0
 _PHASE_PRIORS = (np.inf, 30.0, 1.0)  # the facts with which a phase is taken for an ordinary one
+_SPREAD_DOUBT = 9
 _SPREADS = np.geomspace(1e-4, 10, 26)  # the variance of the true mean over the expected one, squared
 
 
@@ -88,5 +89,6 @@ def expected_count(past: Past, pattern: Pattern, origin: int, window: range) -> 
             if fit > best[0] + len(window):  # a later, busier model must earn its place
                 best = (fit, spread, float(expected[-1]))
     _, spread, mean = best
+    spread *= 1 + _SPREAD_DOUBT * len(window) / now  # few separate windows fit in a short past
     low, high = stats.nbinom.ppf(_RANGE, 1 / spread, 1 / (1 + spread * mean))
     return Count(mean, int(low), int(high))

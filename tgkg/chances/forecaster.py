@@ -1,8 +1,9 @@
 """Joins a model, its facts and the fitted networks: the chances of facts in a window."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -49,10 +50,9 @@ class View:
         return logits_of(predictor.model, predictor.history, asked, predictor.temperature)
 
 
-def fit_for(predictor: Predictor) -> fitting.Fitted:
+def fit_for(predictor: Predictor, ticks: Ticks) -> fitting.Fitted:
     """Fits chances for a model that has trained on its data's training split alone."""
     data = predictor.data
-    ticks = Ticks.of(data)
     valid = range(ticks.at(data.part("train").time.max()) + 1, ticks.at(data.part("test").time.min()))
     if valid.start < fitting.FEWEST_TRAINING_TICKS or not valid:
         raise InputError(
@@ -73,7 +73,7 @@ class Forecaster(View):
         super().__init__(predictor, ticks)
         self.fitted = fitted
         data = predictor.data
-        self.present = ticks.at(data.calendar.step_of(data.present))
+        self.present = ticks.at(data.present_step)
 
     def outlook(self, window: range) -> Outlook:
         """The view from the present, or for a window that begins earlier, from its start."""
@@ -96,7 +96,7 @@ class Forecaster(View):
     ) -> Tensor:
         """As :meth:`Outlook.candidates`, with the facts that a table makes certain."""
         facts = outlook.candidates(pattern, count, pairs, only_new)
-        stated, holds, _ = self.stated(outlook)
+        stated, holds, _ = self.stated(outlook.origin, outlook.window)
         certain = stated[holds.any(1)]
         certain = certain[
             pattern.matches(self.past.triple(certain)) & (outlook.is_new(certain) | (not only_new))
@@ -120,7 +120,7 @@ class Forecaster(View):
             )
         by_tick = odds.logits.double().sigmoid()
         within = odds.chance()
-        stated, holds, is_over = self.stated(outlook)
+        stated, holds, is_over = self.stated(outlook.origin, outlook.window)
         if len(stated):
             row = torch.searchsorted(stated, facts).clamp_(max=len(stated) - 1)
             is_stated = (stated[row] == facts).unsqueeze(1)
@@ -129,6 +129,22 @@ class Forecaster(View):
             by_tick = torch.where(holds, 1, by_tick * ~ruled_out)
             within = torch.where(holds.any(1), 1, within * ~ruled_out.all(1))
         return Chances(within, by_tick)
+
+    def count(self, pattern: Pattern, origin: int, window: range) -> dict[str, Any]:
+        """What the table makes certain, and an estimate for the share of today's facts that is left open."""
+        from tgkg.chances.counts import expected_count  # scipy's statistics are slow to import
+
+        past = self.past
+        stated, holds, is_over = self.stated(origin, window)
+        certain = int(holds[pattern.matches(past.triple(stated))].sum())
+        today = past.facts_in(range(origin - 1, origin))
+        today = today[pattern.matches(past.triple(today))]
+        open_share = 1 - int(torch.isin(today, stated[is_over]).sum()) / max(len(today), 1)
+        most = math.inf if None in pattern else len(window)
+        expected, low, high = (
+            min(certain + open_share * part, most) for part in expected_count(past, pattern, origin, window)
+        )
+        return {"expected": float(expected), "low": math.floor(low), "high": math.ceil(high)}
 
     @cached_property
     def intervals(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -151,12 +167,12 @@ class Forecaster(View):
             torch.from_numpy(last),
         )
 
-    def stated(self, outlook: Outlook) -> tuple[Tensor, Tensor, Tensor]:
+    def stated(self, origin: int, window: range) -> tuple[Tensor, Tensor, Tensor]:
         """The facts with a bound at or after the present; the ticks at which each surely holds; and whether
         it has no open interval. A replay of the past has none, as those bounds were not known then."""
-        fact, first, last = (part[: None if outlook.origin > self.present else 0] for part in self.intervals)
+        fact, first, last = (part[: None if origin > self.present else 0] for part in self.intervals)
         stated, row = fact.unique(return_inverse=True)
-        ticks = outlook.lead + outlook.origin  # [1, leads]
+        ticks = torch.tensor([list(window)])  # [1, leads]
         is_open = last < 0
         holds = (first.unsqueeze(1) <= ticks) & (ticks <= torch.where(is_open, first, last).unsqueeze(1))
         any_holds = torch.zeros(len(stated), ticks.size(1)).index_add_(0, row, holds.float()) > 0

@@ -121,13 +121,17 @@ class TemporalDataset:
             return int(starts[starts <= self.trusted_until].max())
         return int(self._usual_starts.max())
 
+    @property
+    def present_step(self) -> int:
+        """The step of :attr:`present`."""
+        return self.calendar.step_of(self.present)
+
     @cached_property
     def timeline(self) -> Facts:
         """:attr:`stepped`, with intervals unrolled if the task is to forecast."""
         if self.task == "complete" or self.facts.end is None:
             return self.stepped
-        present = self.calendar.step_of(self.present)
-        return intervals.unroll(intervals.starting_from(self.stepped, self.first_step), present)
+        return intervals.unroll(intervals.starting_from(self.stepped, self.first_step), self.present_step)
 
     @cached_property
     def split(self) -> np.ndarray:
@@ -225,6 +229,7 @@ class TemporalDataset:
         """These facts and those of ``new``, each once, with no splits. Known names keep their ids.
 
         An end in ``new`` replaces the known end of that interval. An open row reopens nothing.
+        An ``as_of`` becomes that of ``new``, or else moves up to its latest start.
         """
         added = self.aligned(new)
         own = self.facts
@@ -235,7 +240,10 @@ class TemporalDataset:
         facts = Facts.concatenate([own, added.facts[~known]])
         if facts.end is not None:
             facts = facts[intervals.without_superseded(facts)]
-        return replace(added, facts=facts[distinct_rows(facts, self.calendar)])
+        as_of = new.as_of
+        if as_of is None and self.as_of is not None:
+            as_of = int(new.facts.time.max(initial=self.as_of))
+        return replace(added, facts=facts[distinct_rows(facts, self.calendar)], as_of=as_of)
 
     def compacted(self, keeping: "TemporalDataset | None" = None) -> "TemporalDataset":
         """Without the names that no fact uses.

@@ -38,7 +38,7 @@ def later_ends(data: TemporalDataset) -> int:
     """The number of intervals whose known end lies after the present of a forecast."""
     if data.facts.end is None or data.task != "forecast":
         return 0
-    return int((data.calendar.steps(data.facts.end) > data.calendar.step_of(data.present)).sum())
+    return int((data.calendar.steps(data.facts.end) > data.present_step).sum())
 
 
 def what_was_read(data: TemporalDataset) -> str:

@@ -116,7 +116,8 @@ def read_folder(folder: Path, task: str | None, **options: Any) -> TemporalDatas
         )
     rows, parts = _read_rows(folder, files, options)
     data = dataset_of(rows, options, partial(folder_ids, folder), lambda timing: parts.repeat(rows.sizes))
-    split = parts.repeat(rows.sizes)
+    split = data.facts.split
+    assert split is not None
     if task is None:
         in_order = data.facts.end is None and splits.follow_in_time(data.stepped.time, split)
         task = "forecast" if in_order else "complete"

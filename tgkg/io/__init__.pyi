@@ -5,7 +5,6 @@ from .convert import to_pandas as to_pandas
 from .convert import to_temporal_data as to_temporal_data
 from .moments import as_of_moment as as_of_moment
 from .moments import parse_time as parse_time
-from .queries import read_cells as read_cells
 from .queries import read_queries as read_queries
 from .reader import read_table as read_table
 from .results import to_csv as to_csv

@@ -160,7 +160,7 @@ def other_order(rows: Rows, data: TemporalDataset, earlier: TemporalDataset) -> 
         )
     except InputError:
         return None
-    present = earlier.calendar.step_of(earlier.present)
+    present = earlier.present_step
     pause = longest_pause(np.unique(earlier.stepped.time), earlier.calendar)
     follows = present < swapped.max() <= present + pause
     if not follows or _CLOSER * np.abs(swapped - present).sum() >= np.abs(own - present).sum():

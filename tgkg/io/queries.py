@@ -64,16 +64,6 @@ def _frames(source: Source, expected: Collection[str], options: Mapping[str, Any
     return frames
 
 
-def read_cells(source: Source) -> pd.DataFrame:
-    """A table as stripped text cells, in the file's order, with ``""`` for an empty or missing one.
-
-    Headers are stripped and in lower case. Empty rows are left out. Cells beyond the header are joined to
-    the last one, which then names nothing: such a row fails alone, and is not misread.
-    """
-    frames = [frame.rename(columns=str.lower) for frame in _frames(source, OBVIOUS_NAMES, {})]
-    return pd.concat(frames, ignore_index=True).fillna("")
-
-
 def _own_names(data: TemporalDataset) -> dict[str, list[str]]:
     """For each role, the columns that the training table had for it: of ids, and then of labels."""
     columns = data.reader | columns_of(data)

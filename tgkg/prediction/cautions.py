@@ -22,7 +22,7 @@ _FEWEST_DAYS_ON_EACH_WEEKDAY = 3  # on average, to trust that the other weekdays
 
 def next_step(data: TemporalDataset, unit: float) -> int:
     """The step after the present, by the usual gap. Weekdays that never have facts are passed over."""
-    step = data.calendar.step_of(data.present) + max(round(unit), 1)
+    step = data.present_step + max(round(unit), 1)
     if data.calendar.dated and data.calendar.seconds == DAY and data.facts.end is None:
         days = np.bincount(np.unique(data.events.time) % _WEEK, minlength=_WEEK)
         while not days[step % _WEEK] and days[days > 0].mean() >= _FEWEST_DAYS_ON_EACH_WEEKDAY:
@@ -108,7 +108,7 @@ class Cautions:
                 f"{label(max(steps))} they may be far off. "
                 "Unlike tgkg forecast, predict knows no weekdays or seasons."
             )
-        present = self.data.calendar.step_of(self.data.present)
+        present = self.data.present_step
         if max(steps) > present and self._later_ends:
             logger.warning(
                 f"The data has {counted(self._later_ends, 'known end')} after the present, "

@@ -18,7 +18,7 @@ from tgkg.models.base import CannotExplain, Evidence, Model
 from tgkg.prediction.advice import models_that
 from tgkg.prediction.answering import Answer, Answerer
 from tgkg.prediction.cautions import Cautions, next_step
-from tgkg.prediction.questions import PARTS, Question, parse_question
+from tgkg.prediction.questions import PARTS, Question, parse_question, require_top
 from tgkg.training.memory import explaining_memory_errors
 
 _REASONS = 5
@@ -117,8 +117,7 @@ class Predictor:
 
         With a table, what is ``given`` fills its blanks.
         """
-        if top is not None and top < 1:
-            raise InputError(f"--top must be at least 1, not {top}.")
+        require_top(top)
         if table is None:
             return self._answered([self._parsed(given)], top, explain)[0]
         queries = tgkg.io.read_queries(

@@ -28,6 +28,12 @@ class Question(NamedTuple):
         return self.time is not None and self.end is None
 
 
+def require_top(top: int | None) -> None:
+    """Refuses to list no answers."""
+    if top is not None and top < 1:
+        raise InputError(f"--top must be at least 1, not {top}.")
+
+
 def _is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and value.strip() in ("", "?"))
 

@@ -68,7 +68,7 @@ class Foresight:
     def fit(self) -> Fitted:
         """Fits anew, and keeps nothing."""
         with devices.seeded(0, self.run.device), memory.explaining_memory_errors(), memory.recycling_memory():
-            return fit_for(self.checked_predictor())
+            return fit_for(self.checked_predictor(), self.ticks)
 
     @cached_property
     def fitted(self) -> Fitted:

@@ -42,15 +42,19 @@ def _job_of(run: Run, data: TemporalDataset, changes: dict[str, Any], device: to
     return define_job(kind, data, "default", saved["settings"] | changes, saved["seed"], device)[0]
 
 
-def _resumes(folder: RunFolder, job: dict[str, Any], data: TemporalDataset) -> bool:
-    """Whether the folder has a checkpoint of this very job. Any other is discarded."""
-    if folder.has(UNFINISHED):
-        with suppress(OtherJob):
-            return bool(resumed_job(folder.record(UNFINISHED)["job"], job, data, folder))
-        logger.warning(
-            f"The unfinished training in {folder.path} had other data or settings, so this starts anew."
+def _resumes(folder: RunFolder, job: dict[str, Any], data: TemporalDataset, in_place: bool) -> bool:
+    """Whether the folder has a checkpoint of this very job. An outdated retraining is discarded."""
+    if not folder.has(UNFINISHED):
+        return False
+    unfinished = folder.record(UNFINISHED)
+    with suppress(OtherJob):
+        return bool(resumed_job(unfinished["job"], job, data, folder))
+    if not (in_place and unfinished.get("retraining")):
+        raise InputError(
+            f"{folder.path} holds another, unfinished training. Finish it, or give retrain another --out."
         )
-        folder.discard_checkpoint()
+    logger.warning(f"The last retraining in {folder.path} had other data or settings, so this starts anew.")
+    folder.discard_checkpoint()
     return False
 
 
@@ -89,12 +93,13 @@ def retrain(
         raise InputError("An average is weighted on validation, so it takes no --refit.")
     path = old.path if out is None else out
     folder = None if path is None else RunFolder(path)
+    in_place = folder is not None and folder.path.resolve() == old.path
     with ExitStack() as stack:
         stack.enter_context(devices.using(place))
         processes.join(place)
         if folder is not None and processes.number() == 0:
             stack.enter_context(folder.locked())
-            if folder.path.resolve() != old.path and folder.has(FINISHED):
+            if not in_place and folder.has(FINISHED):
                 raise InputError(f"{folder.path} already holds a run. Use another --out.")
         known, log = old.knowledge if old.path is None else old.saved_knowledge()
         data = old.data if known is old.data else _as_if_read(known)
@@ -103,8 +108,11 @@ def retrain(
         else:
             job = _job_of(old, data, settings, place)
             job["refit"] = old.record["refit"] if refit is None else refit
-            resume = folder is not None and processes.from_first(lambda: _resumes(folder, job, data))
-            new = fit_run(type(old.model), data, Checkpoints(folder, job, resume), place, progress)
+            resume = folder is not None and processes.from_first(
+                lambda: _resumes(folder, job, data, in_place)
+            )
+            checkpoints = Checkpoints(folder, job, resume, retraining=in_place)
+            new = fit_run(type(old.model), data, checkpoints, place, progress)
         new.knowledge = Knowledge(new.data, log.after_training())
         finish(new, folder)
     return with_chances(new)

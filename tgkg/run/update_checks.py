@@ -23,7 +23,7 @@ def _shown(data: TemporalDataset, row: int) -> str:
 def require_no_jump(known: TemporalDataset, added: TemporalDataset) -> None:
     """Refuses facts that would move the present much further than any usual pause does."""
     calendar = known.calendar
-    present = calendar.step_of(known.present)
+    present = known.present_step
     past = np.union1d(calendar.steps(known.facts.starts), [present])
     steps = calendar.steps(added.facts.time)
     later = np.unique(steps[steps > present])

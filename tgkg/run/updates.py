@@ -100,6 +100,8 @@ def _with_present(
     before: TemporalDataset, after: TemporalDataset, request: Request, added: TemporalDataset
 ) -> TemporalDataset:
     """``after``, with the present moved up to its latest new fact."""
+    if request.doubt:
+        raise InputError(request.doubt)
     new = request.new
     for as_of in (request.as_of, new and new.as_of):
         if isinstance(as_of, int):
@@ -111,8 +113,6 @@ def _with_present(
         starts = new.facts.time[new.facts.time <= new.trusted_until]
     else:
         update_checks.require_no_jump(before, added)
-        if request.doubt:
-            raise InputError(request.doubt)
     if after.facts.end is not None and (after.facts.time == UNKNOWN).all():
         starts = after.facts.starts
     latest = max(before.present, int(starts.max(initial=UNKNOWN)))
@@ -152,8 +152,8 @@ def _outcome(before: TemporalDataset, after: TemporalDataset, change: Difference
         "corrected_ends": counts["corrected"],
         "new_names": names["entities"] + names["relations"],
         "twins": twins,
-        "present_before": before.calendar.label(before.calendar.step_of(before.present)),
-        "present": after.calendar.label(after.calendar.step_of(after.present)),
+        "present_before": before.calendar.label(before.present_step),
+        "present": after.calendar.label(after.present_step),
     }
     outcome.update({name: count for name, count in counts.items() if count})
     return outcome

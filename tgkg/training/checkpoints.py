@@ -21,15 +21,19 @@ class Checkpoints:
         folder: The run's folder, or ``None`` to save nothing.
         job: All that decides the result: model, settings, seed and data.
         resume: Whether to continue from the folder's checkpoint, if it has one.
+        retraining: Whether the job renews the folder's run, so that a later such job may take its place.
 
     Attributes:
         before_refit: The record of the finished first training, while a refit is under way.
         extras: The parts that the run keeps of that training.
     """
 
-    def __init__(self, folder: RunFolder | None, job: dict[str, Any], resume: bool) -> None:
+    def __init__(
+        self, folder: RunFolder | None, job: dict[str, Any], resume: bool, retraining: bool = False
+    ) -> None:
         self.folder = folder
         self.job = job
+        self.retraining = retraining
         self._saved_at = time.monotonic()
         self._found = processes.from_first(self._read) if resume else None
         self.before_refit: Mapping[str, Any] | None = self._found[0]["before_refit"] if self._found else None
@@ -54,6 +58,7 @@ class Checkpoints:
         state = trainer.state()
         seconds = sum(tensor.nbytes for tensor in state.values()) / _BYTES_PER_SECOND
         if seconds <= _MOST_TIME_SAVING * max(time.monotonic() - self._saved_at, 1):
-            record = {"job": self.job, "log": trainer.log, "before_refit": self.before_refit}
+            record: dict[str, Any] = {"job": self.job, "log": trainer.log, "before_refit": self.before_refit}
+            record["retraining"] = self.retraining
             self.folder.write(UNFINISHED, record, {"state.safetensors": pack_tensors(state)} | self.extras)
             self._saved_at = time.monotonic()
