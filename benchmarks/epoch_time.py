@@ -109,7 +109,8 @@ def measure(
             }
         evaluator = Evaluator(dataset, device=device)
         with torch.compiler.set_stance("force_eager"):
-            rate = ranking_rate(evaluator, assessor.scorer(network, "test"), budget / 2)
+            score = partial(network.eval().score, history=assessor.history(*evaluator.readable))
+            rate = ranking_rate(evaluator, score, budget / 2)
         row |= {
             "ranked/s": round(rate),
             "ranking s": len(evaluator.queries) / rate,

@@ -21,8 +21,6 @@ import tgkg
 from tgkg import devices
 from tgkg.cli.options import parse_changes
 from tgkg.data.facts import row_keys
-from tgkg.evaluation import Evaluator
-from tgkg.training.assessment import Assessor
 from tgkg.transforms import SpliMe
 
 STUDIES = tomllib.loads(Path(__file__).with_name("studies.toml").read_text("utf-8"))
@@ -59,9 +57,7 @@ def by_duration(run: tgkg.Run) -> Row:
     times = np.split(events.time[np.lexsort((events.time, triple))], np.bincount(triple).cumsum()[:-1])
     long = np.array([len(own) >= 3 and own[-1] - own[0] >= 180 for own in times])
     short = np.array([(own[3:] - own[:-3] < 30).any() for own in times])
-    ranking = Evaluator(run.data, device=run.device).rank(
-        Assessor(run.data, run.device).scorer(run.model, "test")
-    )
+    ranking = run.evaluation().ranking("test")
     groups = {"long-term": long & ~short, "short-term": short & ~long}
     return {
         name: ranking.metrics(group[triple[ranking.queries.row]])["mrr"] for name, group in groups.items()

@@ -14,6 +14,7 @@ import pytest
 import tgkg
 
 ROOT = Path(__file__).parents[1]
+PAPER = ROOT / "examples/write_a_paper.py"
 SAMPLE_ENTITIES = 1812
 
 
@@ -61,12 +62,24 @@ def test_the_walkthrough_goes_from_an_export_to_a_checked_forecast(user):
     assert Path("shipments.html").exists()
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.stem)
+@pytest.mark.parametrize(
+    "script", sorted({*ROOT.glob("examples/*.py")} - {PAPER}), ids=lambda script: script.stem
+)
 def test_an_example_prints_an_mrr_above_chance(script, briefly, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [script.name])
     runpy.run_path(script, run_name="__main__")
     mrr = re.search(r"(?:test MRR|RPC, test)\D*(\d\.\d{3})", capsys.readouterr().out, re.IGNORECASE)[1]
     assert float(mrr) > 10 * np.mean(1 / np.arange(1, SAMPLE_ENTITIES + 1))
+
+
+def test_the_example_of_a_paper_prints_a_table(monkeypatch, capsys):
+    monkeypatch.setattr(tgkg, "load_dataset", lambda name: tgkg.datasets.generate(200))
+    runpy.run_path(PAPER, run_name="__main__")
+    assert re.search(r"Echo & 3 & \$0\.\d+ \\pm .* \\\\\n +Trace & 3 & ", capsys.readouterr().out)
+
+
+def test_the_other_example_model_passes_every_check():
+    assert "future" in tgkg.check_model(f"{ROOT}/examples/custom_model.py:RecentGraphModel", dim=8)
 
 
 def test_the_epoch_benchmark_reports_both_paths():

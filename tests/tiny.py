@@ -37,3 +37,29 @@ class Popularity(Model):
 
     def score(self, subject, relation, time, history):
         return self.table(relation)
+
+
+class DistMult(Model):
+    tasks = ("forecast", "complete")
+
+    def __init__(self, settings, num_entities, num_relations):
+        super().__init__(settings, num_entities, num_relations)
+        self.e, self.r = (torch.nn.Embedding(count, settings.dim) for count in (num_entities, num_relations))
+
+    def score(self, s, r, t, history):
+        return (self.e(s) * self.r(r)) @ self.e.weight.T
+
+
+def counts(s, r, history, weight):
+    """The weighted number of each query's answers in a history."""
+    match = ((history.subject == s[:, None]) & (history.relation == r[:, None])) * weight
+    return torch.zeros(len(s), history.num_entities, device=s.device).index_add(
+        1, history.object, match.float()
+    )
+
+
+class Counting(Model):
+    inductive = True
+
+    def score(self, s, r, t, history):
+        return counts(s, r, history, history.time < t[0])

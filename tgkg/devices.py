@@ -6,6 +6,7 @@ such as those in ``nn/products.py``, checks for one itself.
 
 import logging
 import os
+import random
 import shutil
 import sys
 import warnings
@@ -13,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from tgkg.errors import InputError, gist
@@ -165,6 +167,11 @@ def _fault_of(gpu: torch.device) -> str | None:
     return None
 
 
+def of(module: torch.nn.Module) -> torch.device:
+    """Where a module's tensors are."""
+    return next((tensor.device for tensor in (*module.parameters(), *module.buffers())), torch.device("cpu"))
+
+
 def name_of(device: torch.device) -> str:
     """The device with its make, such as ``cuda:0 (NVIDIA H100)``."""
     on_gpu = device.type == "cuda"
@@ -200,11 +207,15 @@ def using(device: torch.device) -> Iterator[None]:
 
 
 def mark_generators(device: torch.device) -> Callable[[], None]:
-    """A function that puts the random generators of the CPU and of ``device`` back to where they are now."""
+    """A function that puts Python's, NumPy's and torch's random generators back to where they are now."""
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     cpu_state = torch.get_rng_state()
     gpu_state = torch.cuda.get_rng_state(device) if device.type == "cuda" else None
 
     def rewind() -> None:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
         torch.set_rng_state(cpu_state)
         if gpu_state is not None:
             torch.cuda.set_rng_state(gpu_state, device)
@@ -217,6 +228,8 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Works on ``device`` with seeded generators, and then leaves them as they were."""
     with using(device):
         rewind = mark_generators(device)
+        random.seed(seed)
+        np.random.seed(seed)
         torch.default_generator.manual_seed(seed)
         if device.type == "cuda":
             torch.cuda.manual_seed(seed)

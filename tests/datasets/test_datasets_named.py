@@ -10,6 +10,7 @@ import pytest
 
 from tgkg import InputError, describe, load_dataset
 from tgkg.datasets import benchmarks
+from tgkg.evaluation import Protocol
 
 FILES = {f"{name}.txt": f"0\t0\t1\t{time}\n".encode() for time, name in enumerate(["train", "valid", "test"])}
 HASHES = {name: hashlib.sha256(content).hexdigest() for name, content in FILES.items()}
@@ -56,6 +57,16 @@ def test_a_bad_download_is_not_kept(served, name, message):
     assert kept <= set(FILES) - {name}
     (served / name).write_bytes(FILES[name])
     assert len(load_dataset("Tiny").facts) == 3
+
+
+def test_a_changed_copy_is_labelled(served, notices):
+    assert load_dataset("Tiny").name == "Tiny"
+    file = benchmarks.data_home() / "forecasting/Tiny/train.txt"
+    file.write_bytes(file.read_bytes() * 2)
+    data = load_dataset("Tiny")
+    assert (data.name, data.preset_name) == ("Tiny (changed)", "Tiny")
+    assert "train.txt is not the published file" in notices()[-1]
+    assert Protocol().name(data).endswith("on a changed copy of Tiny")
 
 
 def test_every_source_is_pinned():
@@ -105,6 +116,7 @@ def test_baseball():
 )
 def test_published_sizes(benchmark_data, name, task, sizes, entities, relations):
     data = benchmark_data(name, task)
+    assert data.name == name
     assert (np.bincount(data.split).tolist(), data.num_entities, data.num_relations) == (
         sizes,
         entities,

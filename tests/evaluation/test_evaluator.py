@@ -11,7 +11,7 @@ import tgkg
 from tgkg.data import UNKNOWN, Facts, TemporalDataset, Vocabulary
 from tgkg.evaluation import Evaluator, Protocol, fit_weights, metrics, ranks
 from tgkg.evaluation.calibration import top_probability
-from tgkg.evaluation.evaluator import chunks
+from tgkg.evaluation.chunking import chunks
 
 
 def coarse_scores(data):

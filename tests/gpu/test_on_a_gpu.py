@@ -8,7 +8,7 @@ from functools import partial
 import pandas as pd
 import pytest
 import torch
-from tiny import CASES, Popularity, exactly, interrupt, train
+from tiny import CASES, DistMult, Popularity, counts, exactly, interrupt, train
 
 import tgkg
 from tgkg import devices
@@ -127,6 +127,49 @@ def test_an_average_updates_and_reports(tmp_path):
     run.update(pd.DataFrame({"subject": ["New g0"], "relation": "r0", "object": "e1 g0", "time": 7}))
     assert_same_answers(run, tgkg.load(tmp_path / "run", device="cpu"))
     assert "e0 g0" in tgkg.analysis.report([run, on_gpu("rpc", window=3)]).read_text("utf-8")
+
+
+class Turning(DistMult):
+    """It has a complex weight, sparse gradients and an attribute from build, and masks an answer."""
+
+    @classmethod
+    def build(cls, settings, history):
+        model = super().build(settings, history)
+        model.turn = torch.nn.Parameter(torch.ones(settings.dim, dtype=torch.cfloat))
+        model.r.sparse = True
+        model.mask = (torch.arange(history.num_entities, device=history.device) != 1).log()
+        return model
+
+    def score(self, s, r, t, history):
+        return (self.e(s) * self.r(r) * torch.view_as_real(self.turn)[:, 0]) @ self.e.weight.T + self.mask
+
+
+class Peeking(DistMult):
+    def score(self, s, r, t, history):
+        return super().score(s, r, t, history) + counts(s, r, history, history.time <= t[0])
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "adagrad"])
+def test_an_own_model_is_checked_trained_and_moved(optimizer, tmp_path, notices):
+    run = on_gpu(Turning, optimizer=optimizer, out=tmp_path, steps=10)
+    assert run.metrics["precision"] == "float32"
+    assert_same_answers(run, tgkg.load(tmp_path, Turning, "cpu"))
+    assert not notices()
+    with pytest.raises(tgkg.InputError, match="'future'"):
+        on_gpu(Peeking)
+
+
+def test_each_kind_of_evaluation_agrees_with_the_cpu(tmp_path):
+    run = on_gpu("regcn", out=tmp_path, dropout=0)
+    on_cpu = tgkg.load(tmp_path, device="cpu")
+    candidates = {"candidates": ["e0 g0", "e1 g0", "e2 g0"]}
+    for options in ({"target": "relation"}, {"target": "time"}, {"online": 1}, candidates):
+        means = [(1 / one.ranks(**options)["rank"]).mean() for one in (run, on_cpu)]
+        assert means[0] == pytest.approx(means[1], abs=0.05)
+    assert len(run.predict("e0 g0", "r0", top=9, **candidates)) == 3
+    fewer = tgkg.io.to_pandas(run.data).query("relation == 'r1'")
+    warm = tgkg.train(fewer, init=on_cpu, epochs=0, progress=False)
+    pd.testing.assert_frame_equal(warm.embeddings("relations"), run.embeddings("relations").tail(1))
 
 
 class Waiting(Popularity):

@@ -12,15 +12,15 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from tiny import CASES, Popularity, exactly, interrupt, shared_run, train
+from tiny import CASES, Popularity, exactly, shared_run, train
 from torch._inductor import compile_fx
 
 import tgkg
 from tgkg import devices
 from tgkg.data import History
+from tgkg.evaluation import Evaluator
 from tgkg.models import MODELS, Model, model_class
 from tgkg.models.registry import choose_settings, presets
-from tgkg.training.assessment import Assessor
 
 WITHOUT_BLOCKS = ("rpc", "regcn", "dage", "recurrence")
 every_case = pytest.mark.parametrize(("name", "task"), CASES)
@@ -30,9 +30,7 @@ def scores_of(run, data, time, count=12):
     """Scores of fixed queries, with the history that an evaluation of ``data`` gives."""
     subject, relation = torch.arange(count), torch.arange(count) % 6
     with torch.no_grad():
-        return Assessor(data, run.device).scorer(run.model, "test")(
-            subject, relation, torch.full((count,), time)
-        )
+        return run.model.score(subject, relation, torch.full((count,), time), Evaluator(data).history)
 
 
 def with_other_objects(data, changed):
@@ -66,26 +64,17 @@ def test_presets_and_search_spaces_name_real_settings(name):
 
 
 @every_case
-def test_scores_ignore_future_and_held_out_facts(name, task):
-    run = shared_run(name, task)
-    data = run.data
-    if task == "forecast":
-        before = scores_of(run, data, 18)
-        assert torch.equal(scores_of(run, with_other_objects(data, data.facts.time >= 18), 18), before)
-        assert not torch.equal(scores_of(run, with_other_objects(data, data.facts.time == 17), 18), before)
-    else:
-        assert torch.equal(
-            scores_of(run, with_other_objects(data, data.split > 0), 9), scores_of(run, data, 9)
-        )
+def test_it_passes_the_checks_for_leaks_saving_and_resuming(name, task):
+    assert {"future", "held-out facts", "batch", "save and load", "resume"} <= set(
+        tgkg.check_model(name, task=task, dim=16)
+    )
 
 
-@every_case
-def test_nothing_that_is_learned_depends_on_test_facts(name, task):
-    run = shared_run(name, task)
-    other = train(name, data=with_other_objects(run.data, run.data.split == 2))
-    assert other.metrics["test"]["mrr"] != run.metrics["test"]["mrr"]
-    torch.testing.assert_close(other.model.state_dict(), run.model.state_dict(), rtol=0, atol=0)
-    assert torch.equal(scores_of(other, run.data, 18), scores_of(run, run.data, 18))
+@pytest.mark.parametrize("name", [name for name, task in CASES if task == "forecast"])
+def test_a_forecast_reads_the_last_snapshot(name):
+    run = shared_run(name, "forecast")
+    other = with_other_objects(run.data, run.data.facts.time == 17)
+    assert not torch.equal(scores_of(run, other, 18), scores_of(run, run.data, 18))
 
 
 @pytest.mark.parametrize("task", ["forecast", "complete"])
@@ -116,14 +105,6 @@ def test_scoring_in_blocks_of_candidates_changes_nothing(name, task, monkeypatch
     with mock.patch.object(F, "linear", wraps=F.linear) as linear:
         torch.testing.assert_close(scores_of(run, run.data, 18), whole)
     assert [len(call.args[1]) for call in linear.call_args_list].count(7) >= run.data.num_entities // 7
-
-
-@every_case
-def test_a_score_does_not_depend_on_its_batch(name, task):
-    run = shared_run(name, task)
-    torch.testing.assert_close(
-        scores_of(run, run.data, 18, 1), scores_of(run, run.data, 18)[:1], atol=1e-4, rtol=1e-4
-    )
 
 
 @every_case
@@ -181,20 +162,6 @@ def test_the_smallest_table_trains(name, task):
 
     table = pd.DataFrame({"subject": list("abc"), "relation": "r", "object": list("bca"), "time": [1, 2, 3]})
     assert train(name, data=tgkg.read_table(table, task=task)).metrics["test"]["queries"] == 2
-
-
-@pytest.mark.parametrize(("name", "task"), [case for case in CASES if case[0] != "recurrence"])
-def test_a_resumed_run_equals_an_unbroken_one(name, task, tmp_path):
-    with pytest.raises(KeyboardInterrupt):
-        train(name, task, out=tmp_path, on_epoch=interrupt)
-    epochs = []
-    resumed = train(
-        name, task, out=tmp_path, resume=True, on_epoch=lambda entry: epochs.append(entry["epoch"])
-    )
-    assert epochs == [2]
-    torch.testing.assert_close(
-        resumed.model.state_dict(), shared_run(name, task).model.state_dict(), rtol=0, atol=0
-    )
 
 
 @every_case

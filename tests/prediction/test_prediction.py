@@ -9,7 +9,7 @@ from tiny import shared_run, train
 
 import tgkg
 from tgkg import InputError
-from tgkg.prediction.priors import Priors
+from tgkg.data.priors import Priors
 
 
 @torch.no_grad()

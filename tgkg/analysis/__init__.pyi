@@ -1,3 +1,5 @@
+from .comparing.comparison import Comparison as Comparison
+from .comparing.comparison import compare as compare
 from .gallery import Picture as Picture
 from .gallery import pictures as pictures
 from .reports.charts import calibration as calibration

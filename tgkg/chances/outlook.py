@@ -87,7 +87,7 @@ class Outlook:
         """The log-shares of the entities that had occurred by the origin."""
         for chunk, logits in self.scores(pairs, self.origin) if len(pairs) else ():
             masked = logits.float().masked_fill(self._unseen.to(logits.device), -math.inf)
-            yield chunk, masked.log_softmax(1).clamp_(min=_LEAST_LOG_SHARE)
+            yield chunk, masked.log_softmax(1).nan_to_num_(_LEAST_LOG_SHARE).clamp_(min=_LEAST_LOG_SHARE)
 
     def _shares(self, pairs: Tensor, targets: Tensor) -> Tensor:
         """The log-share of each target among its pair's answers."""

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import typer
 
-from tgkg.cli import data, forecasts, runs, splime, studies
+from tgkg.cli import data, forecasts, research, runs, splime, studies
 from tgkg.errors import InputError, printable
 
 app = typer.Typer(
@@ -23,7 +23,7 @@ for command in (
     forecasts.forecast,
     forecasts.backtest,
     forecasts.surprises,
-    runs.evaluate,
+    research.evaluate,
     runs.predict,
     data.update,
     runs.retrain,
@@ -32,6 +32,8 @@ for command in (
     splime.splime,
     studies.report,
     studies.tune,
+    research.compare,
+    research.check,
 ):
     app.command()(command)
 

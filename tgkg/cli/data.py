@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import tgkg
-from tgkg.cli.options import Data, Json, RunPath, Task, reads_tables
+from tgkg.cli.options import Data, Json, OwnModel, RunPath, Task, reads_tables
 from tgkg.cli.output import print_changes, print_summary
 from tgkg.errors import InputError
 
@@ -28,12 +28,13 @@ def update(
     undo: Annotated[bool, Option("--undo", help="Take back the last change.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would change, and change nothing.")] = False,
     show: Annotated[bool, Option("--list", help="Print the changes so far.")] = False,
+    model: OwnModel = None,
     json: Json = False,
 ) -> None:
     """Add facts to a forecasting run's history, or correct it. Files are read as the training data was."""
     if show and (data or remove or undo):
         raise InputError("--list only prints, so give it alone.")
-    loaded = tgkg.load(run, device="cpu")
+    loaded = tgkg.load(run, model, "cpu")
     if show:
         return print_changes(loaded.changes, json)
     outcome = loaded.update(data or None, remove=remove or None, undo=undo, dry_run=dry_run, **reader)

@@ -36,6 +36,7 @@ def forecast(
     what_if: Annotated[Path | None, Option(help="A table of facts to suppose. Nothing is saved.")] = None,
     csv: options.Csv = False,
     json: options.Json = False,
+    model: options.OwnModel = None,
     device: options.Device = None,
 ) -> None:
     """List the likeliest facts, each with its chance to happen. Any of the three names narrows them."""
@@ -44,14 +45,18 @@ def forecast(
 
     names = {"subject": subject, "relation": relation, "object": object}
     ask = Ask(names, within, time, new, ending, candidates, top, explain, by_step)
-    output.print_predictions(forecast_rows(tgkg.load(run, device=device), ask, counts, what_if), json, csv)
+    output.print_predictions(forecast_rows(tgkg.load(run, model, device), ask, counts, what_if), json, csv)
 
 
 def backtest(
-    run: options.RunPath, within: Within = None, json: options.Json = False, device: options.Device = None
+    run: options.RunPath,
+    within: Within = None,
+    json: options.Json = False,
+    model: options.OwnModel = None,
+    device: options.Device = None,
 ) -> None:
     """Show how such forecasts fared on the test period, and on the facts added since."""
-    results = tgkg.load(run, device=device).backtest(within)
+    results = tgkg.load(run, model, device).backtest(within)
     if json:
         return output.print_json(results)
     for title, period in (("Test period", results), ("Since training", results["since"])):
@@ -77,9 +82,10 @@ def surprises(
     top: Annotated[int, Option(help="The most facts of each kind.")] = 10,
     csv: options.Csv = False,
     json: options.Json = False,
+    model: options.OwnModel = None,
     device: options.Device = None,
 ) -> None:
     """List what happened against the odds, and what was due and did not."""
     from tgkg.run.foresight import surprise_rows
 
-    output.print_predictions(surprise_rows(tgkg.load(run, device=device), time, within, top), json, csv)
+    output.print_predictions(surprise_rows(tgkg.load(run, model, device), time, within, top), json, csv)

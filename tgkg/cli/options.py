@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from tgkg.errors import InputError, listed
-from tgkg.models.catalogue import MODELS
+from tgkg.models.catalogue import DEFAULT_MODEL, MODELS
 
 Data = Annotated[
     list[str],
@@ -18,7 +18,15 @@ Data = Annotated[
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
 RunPaths = Annotated[list[Path], Argument(metavar="RUN...", help="Runs' folders.")]
 Task = Annotated[str | None, Option(help="forecast (the default, where it applies) or complete.")]
-ModelName = Annotated[str, Option(help=f"{listed(list(MODELS))}.")]
+_OWN = "FILE.py:Class, package.module:Class or an installed name"
+ModelName = Annotated[
+    str | None, Option(help=f"{listed(list(MODELS))}; or your own: {_OWN}. By default {DEFAULT_MODEL}.")
+]
+OwnModel = Annotated[str | None, Option(help=f"The run's class, if it is your own: {_OWN}.")]
+OwnModels = Annotated[
+    list[str] | None, Option("--model", help=f"A class of your own among the runs: {_OWN}.")
+]
+Candidates = Annotated[Path | None, Option(help="A file with the entities to rank among, one a row.")]
 Preset = Annotated[str | None, Option(help="One of the model's presets. A benchmark selects its own.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a model's setting.")]
 Epochs = Annotated[int | None, Option(help="The most passes over the training facts.")]

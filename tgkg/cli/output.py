@@ -4,9 +4,12 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tgkg.errors import printable, some_of
+
+if TYPE_CHECKING:
+    from tgkg.analysis.comparing.comparison import Comparison
 
 _RATES = ("mrr", "hits@1", "hits@3", "hits@10", "queries")
 _LISTED_NAMES = 20
@@ -23,7 +26,8 @@ _CHANGE_COLUMNS = (
 )
 
 
-def _is_first_process() -> bool:
+def is_first_process() -> bool:
+    """Whether this process is the one that prints and writes."""
     return os.environ.get("RANK", "0") == "0"
 
 
@@ -33,7 +37,7 @@ def _text(value: Any) -> str:
 
 def print_json(value: Any) -> None:
     """One JSON value."""
-    if _is_first_process():
+    if is_first_process():
         print(json.dumps(value))
 
 
@@ -83,7 +87,7 @@ def print_metrics(
     results: Mapping[str, Any], as_json: bool, by_relation: bool = False, after_training: bool = False
 ) -> None:
     """What ``Run.evaluate`` returns. ``after_training``, a terminal already shows the verdict."""
-    if as_json or not _is_first_process():
+    if as_json or not is_first_process():
         return print_json(results)
     test = results["test"]
     baseline = results["baseline"]
@@ -98,7 +102,12 @@ def print_metrics(
         "test, unseen entities": test["unseen"],
     }
     print(f"{results['model']}: {results['protocol']}")
-    print_table(["", *_RATES], [(name, *(group[rate] for rate in _RATES)) for name, group in groups.items()])
+    for period in test.get("by_horizon", ()):
+        groups[f"test, horizon {period['horizon']}"] = period
+    rates = [*_RATES, "mean_error"] if "mean_error" in test else _RATES
+    print_table(["", *rates], [(name, *map(group.get, rates)) for name, group in groups.items()])
+    if masked := test.get("masked"):
+        print(f"The model gave {masked:,} of the test answers a score of minus infinity.")
     print(
         f"Calibration error {test['calibration']['error']:.4f} at temperature {results['temperature']:.3f}."
     )
@@ -112,6 +121,28 @@ def print_metrics(
         print()
         print_table(["relation", *_RATES, "baseline mrr"], rows)
     return None
+
+
+def print_comparison(result: "Comparison", form: str) -> None:
+    """What ``tgkg.compare`` returns, as ``text``, ``markdown``, ``latex`` or ``json``."""
+    from tgkg.analysis.comparing.tables import cells_of
+
+    if not is_first_process():
+        return
+    if form == "json":
+        rows = [{"model": name, **row} for name, row in result.rows.items()]
+        summary = {
+            "against": result.against,
+            "metric": result.metric,
+            "caption": result.caption,
+            "models": rows,
+        }
+        print_json(json.loads(json.dumps(summary), parse_constant=lambda _: None))  # NaN is no JSON
+    elif form == "text":
+        print_table(result.header, [[name, *cells_of(row)] for name, row in result.rows.items()])
+        print(_text(result.caption))
+    else:
+        print(result.to_latex() if form == "latex" else result.to_markdown(), end="")
 
 
 def evidence_lines(row: Mapping[str, Any]) -> list[str]:

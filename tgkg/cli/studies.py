@@ -22,10 +22,15 @@ def report(
     out: Annotated[Path | None, Option(help="The file. By default report.html in the first run.")] = None,
     within: Annotated[str | None, Option(help="The window of the forecast, such as 7d.")] = None,
     overwrite: options.Overwrite = False,
+    models: options.OwnModels = None,
     device: options.Device = None,
 ) -> None:
     """Write one HTML page about one or more runs, and print its path."""
-    print(tgkg.analysis.report(runs, out, within=within, overwrite=overwrite, device=device))
+    print(
+        tgkg.analysis.report(
+            runs, out, within=within, overwrite=overwrite, models=models or (), device=device
+        )
+    )
 
 
 def _train_command(data: list[str], given: dict[str, Any], settings: dict[str, Any]) -> str:
@@ -51,7 +56,7 @@ def tune(
     data: options.Data,
     reader: dict[str, Any],
     task: options.Task = None,
-    model: options.ModelName = DEFAULT_MODEL,
+    model: options.ModelName = None,
     preset: options.Preset = None,
     changes: options.Changes = None,
     epochs: options.Epochs = None,
@@ -67,6 +72,7 @@ def tune(
     """Search a model's settings on validation, and print the command that trains the best."""
     if minutes is not None and timeout is not None:
         raise InputError("Give --minutes or --timeout, not both.")
+    model = model or DEFAULT_MODEL
     settings = settings_from(changes, epochs)
     dataset = load_for_model(data, model, task, reader)
     for name in settings.keys() & {"trials", "timeout"}:

@@ -78,7 +78,7 @@ class ChangeLog:
         """This list with one more change, which was made to ``before``."""
         facts = Facts.concatenate([part.facts for part in change])
         rows = TemporalDataset(
-            facts, change.added.entities, change.added.relations, before.calendar
+            facts, change.added.entities, change.added.relations, before.calendar, x=change.added.x
         ).compacted()
         if self.rows is not None:
             rows = self.rows.aligned(rows)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tgkg import limits
-from tgkg.data import intervals, splits
+from tgkg.data import intervals, seal, splits
 from tgkg.data.calendar import UNKNOWN, Calendar
 from tgkg.data.facts import SPLITS, TRAIN, Facts, among, first_of_each
 from tgkg.data.jumps import strays
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tgkg.data.graph import TemporalGraph
 
 TASKS = ("forecast", "complete")
+CHANGED = " (changed)"  # follows the name of a benchmark whose files are not the published ones
 
 
 def fact_columns(facts: Facts, calendar: Calendar) -> list[np.ndarray]:
@@ -30,7 +31,20 @@ def fact_columns(facts: Facts, calendar: Calendar) -> list[np.ndarray]:
 
 def distinct_rows(facts: Facts, calendar: Calendar) -> np.ndarray:
     """The positions of the facts that differ in their triple or steps, in time order."""
-    return first_of_each(fact_columns(facts, calendar), ties=facts.bounds)
+    earliest_split = [] if facts.split is None else [facts.split]
+    listed_first = [] if facts.edge_attr is None else [np.arange(len(facts))]
+    return first_of_each(fact_columns(facts, calendar), ties=[*earliest_split, *facts.bounds, *listed_first])
+
+
+def _like(own: np.ndarray | None, given: np.ndarray | None, rows: int) -> np.ndarray | None:
+    """``given`` features in the form of a data set's ``own``."""
+    if own is None:
+        return None
+    if given is None:
+        return np.zeros((rows, *own.shape[1:]), own.dtype)
+    if given.shape[1:] != own.shape[1:]:
+        raise InputError(f"The new features have the shape {given.shape[1:]}, and the run's {own.shape[1:]}.")
+    return given.astype(own.dtype, copy=False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +66,7 @@ class TemporalDataset:
         trusted_until: A moment up to which no time is taken for a mistake, and after which all are.
         doubt: Why the reader could not tell the present. A forecast is then refused.
         sources: The files and folders that were read. No output may replace them.
+        x: The features ``[entities, width]``, if there are any. Those of facts are ``facts.edge_attr``.
     """
 
     facts: Facts
@@ -67,6 +82,7 @@ class TemporalDataset:
     trusted_until: int | None = None
     doubt: str | None = None
     sources: tuple[Path, ...] = ()
+    x: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         require_choice("task", self.task, TASKS)
@@ -88,6 +104,11 @@ class TemporalDataset:
     def num_relations(self) -> int:
         """The number of relations, without inverses."""
         return len(self.relations)
+
+    @property
+    def preset_name(self) -> str | None:
+        """The name that selects presets. A changed copy of a benchmark keeps them."""
+        return self.name and self.name.removesuffix(CHANGED)
 
     def for_task(self, task: str) -> "TemporalDataset":
         """The same facts, to be split and read for ``task``."""
@@ -159,9 +180,16 @@ class TemporalDataset:
         """The :attr:`events` of the named splits, or all of them."""
         for name in names:
             require_choice("split", name, SPLITS)
+        if set(names) != {"train"}:
+            self.require_unsealed("the data set")
         return (
             self.events[np.isin(self.split, [SPLITS.index(name) for name in names])] if names else self.events
         )
+
+    def require_unsealed(self, source: str) -> None:
+        """Refuses to give held-out facts to a model that is being checked on this data."""
+        if seal.is_sealing():
+            seal.require_unsealed(self.fingerprint, source)
 
     @cached_property
     def unit(self) -> float:
@@ -173,22 +201,38 @@ class TemporalDataset:
         """The named splits, or all facts, as a PyG graph."""
         from tgkg.data.graph import TemporalGraph
 
-        return TemporalGraph.from_facts(self.part(*names), self.num_entities, self.num_relations)
+        return TemporalGraph.from_facts(self.part(*names), self.num_entities, self.num_relations, self.x)
 
     @cached_property
     def train(self) -> "TemporalGraph":
         """The training facts."""
         return self.graph("train")
 
-    @cached_property
+    @property
     def valid(self) -> "TemporalGraph":
         """The validation facts."""
+        self.require_unsealed("data.valid")
+        return self._valid
+
+    @property
+    def test(self) -> "TemporalGraph":
+        """The test facts."""
+        self.require_unsealed("data.test")
+        return self._test
+
+    @cached_property
+    def _valid(self) -> "TemporalGraph":
         return self.graph("valid")
 
     @cached_property
-    def test(self) -> "TemporalGraph":
-        """The test facts."""
+    def _test(self) -> "TemporalGraph":
         return self.graph("test")
+
+    @property
+    def features(self) -> dict[str, np.ndarray]:
+        """Those of ``x`` and ``edge_attr`` that there are."""
+        tables = {"x": self.x, "edge_attr": self.facts.edge_attr}
+        return {name: table for name, table in tables.items() if table is not None}
 
     def named(self, row: int) -> dict[str, Any]:
         """One of :attr:`facts` in the source's own names and dates."""
@@ -212,7 +256,10 @@ class TemporalDataset:
         return digest.hexdigest()
 
     def aligned(self, other: "TemporalDataset") -> "TemporalDataset":
-        """The facts of ``other`` in this data set's ids and calendar. Its new names are appended."""
+        """The facts of ``other`` in this data set's ids and calendar. Its new names are appended.
+
+        They have this data set's kinds of features, with zeros for what ``other`` lacks.
+        """
         if other.calendar.dated != self.calendar.dated:
             given, needed = ("dates" if data.calendar.dated else "plain integers" for data in (other, self))
             raise InputError(f"The new times are {given}, but the run's are {needed}. See --date-format.")
@@ -223,7 +270,12 @@ class TemporalDataset:
         entities, entity_ids = self.entities.extended(other.entities)
         relations, relation_ids = self.relations.extended(other.relations)
         facts = other.facts.renumbered(entity_ids, relation_ids)
-        return replace(self, facts=facts, entities=entities, relations=relations)
+        facts = replace(facts, edge_attr=_like(self.facts.edge_attr, facts.edge_attr, len(facts)))
+        x = _like(self.x, other.x, other.num_entities)
+        if x is not None:
+            newcomers = np.argsort(entity_ids)[np.sort(entity_ids) >= self.num_entities]
+            x = np.concatenate([self.x, x[newcomers]])
+        return replace(self, facts=facts, entities=entities, relations=relations, x=x)
 
     def extended(self, new: "TemporalDataset") -> "TemporalDataset":
         """These facts and those of ``new``, each once, with no splits. Known names keep their ids.
@@ -252,7 +304,7 @@ class TemporalDataset:
         """
         facts = self.facts
         uses = {"entities": np.concatenate([facts.subject, facts.object]), "relations": facts.relation}
-        vocabularies = {}
+        changes: dict[str, Any] = {}
         new_ids = []
         for kind, ids in uses.items():
             names: Vocabulary = getattr(self, kind)
@@ -261,7 +313,9 @@ class TemporalDataset:
             kept = np.flatnonzero(used)
             if keeping is None:
                 kept = np.array(sorted(kept.tolist(), key=names.keys.__getitem__), np.int64)
-            vocabularies[kind] = names if keeping is not None and used.all() else names.take(kept)
+            changes[kind] = names if keeping is not None and used.all() else names.take(kept)
+            if kind == "entities" and self.x is not None:
+                changes["x"] = self.x[kept]
             new_ids.append(np.zeros(len(names), np.int64))
             new_ids[-1][kept] = np.arange(len(kept))
-        return replace(self, facts=facts.renumbered(*new_ids), **vocabularies)  # type: ignore[arg-type]
+        return replace(self, facts=facts.renumbered(*new_ids), **changes)

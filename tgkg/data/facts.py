@@ -75,6 +75,7 @@ class Facts:
         period: Equal for facts whose start and end are written alike, if that differs from being equal.
         partial: Whether a year was only partly known, such as ``19##``.
         row: For facts derived from others, the position of each one's source.
+        edge_attr: The features ``[facts, width]``.
     """
 
     subject: np.ndarray
@@ -86,6 +87,7 @@ class Facts:
     period: np.ndarray | None = None
     partial: np.ndarray | None = None
     row: np.ndarray | None = None
+    edge_attr: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.subject)
@@ -114,10 +116,9 @@ class Facts:
         return known[0] if len(known[0]) else known[-1]
 
     def renumbered(self, entities: np.ndarray, relations: np.ndarray) -> "Facts":
-        """The triples and times alone, with each id looked up in these tables."""
-        return Facts(
-            entities[self.subject], relations[self.relation], entities[self.object], self.time, self.end
-        )
+        """The triples, times and features alone, with each id looked up in these tables."""
+        triple = entities[self.subject], relations[self.relation], entities[self.object]
+        return Facts(*triple, self.time, self.end, edge_attr=self.edge_attr)
 
     @staticmethod
     def concatenate(parts: Sequence["Facts"]) -> "Facts":

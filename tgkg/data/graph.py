@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
@@ -13,13 +14,15 @@ from tgkg.data.facts import Facts
 class TemporalGraph(Data):
     """A :class:`~torch_geometric.data.Data` with one edge a fact.
 
-    It holds ``edge_index``, ``edge_type``, ``time``, ``num_nodes`` and ``num_relations``, and ``end_time``
-    if facts are intervals. PyG takes ``time`` for a node attribute when there are as many nodes as edges,
-    so the methods that slice by time are overridden to index the edge fields by name.
+    It holds ``edge_index``, ``edge_type``, ``time``, ``num_nodes`` and ``num_relations``, ``end_time``
+    if facts are intervals, and any ``x`` and ``edge_attr``. PyG takes ``time`` for a node attribute when
+    there are as many nodes as edges, so the methods that slice by time index the edge fields by name.
     """
 
     @classmethod
-    def from_facts(cls, facts: Facts, num_nodes: int, num_relations: int) -> "TemporalGraph":
+    def from_facts(
+        cls, facts: Facts, num_nodes: int, num_relations: int, x: np.ndarray | None = None
+    ) -> "TemporalGraph":
         """The graph of ``facts``, whose times are steps."""
         subject, relation, object_ = map(torch.tensor, facts.triple)
         return cls(
@@ -27,6 +30,8 @@ class TemporalGraph(Data):
             edge_type=relation,
             time=torch.tensor(facts.time),
             end_time=None if facts.end is None else torch.tensor(facts.end),
+            edge_attr=None if facts.edge_attr is None else torch.tensor(facts.edge_attr),
+            x=None if x is None else torch.tensor(x),
             num_nodes=num_nodes,
             num_relations=num_relations,
         )

@@ -1,5 +1,6 @@
 """The facts that a model may read, as tensors on its device."""
 
+import copy
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tgkg.data import seal
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import Facts
 from tgkg.data.index import distinct, inverted
@@ -58,16 +60,16 @@ class History:
         unit: The median gap between training snapshots. An age is a difference of steps over this.
         task: ``"forecast"`` or ``"complete"``.
         device: Where the tensors live.
+        x: The entities' features.
 
     Attributes:
         subject: One entry for each fact and direction, as in ``relation``, ``object`` and ``time``.
         end: The last step of each entry, or ``None`` for point facts.
         row: The position of each entry's source in the data set's ``facts``. An inverse shares it.
+        edge_attr: The features of each entry, or ``None``. An inverse shares them.
         twin: The position of each entry's inverse.
         num_relations: The number of relations **with** inverses.
         num_forward_relations: The number without.
-        data: The whole data set, held-out facts included, if you made this history with :meth:`of`. The
-            histories that tgkg gives a model have none.
         all_steps: For completion, the steps of all splits' facts, if :meth:`of` made this history.
     """
 
@@ -79,6 +81,7 @@ class History:
         unit: float = 1.0,
         task: str = "forecast",
         device: torch.device | str = "cpu",
+        x: np.ndarray | None = None,
     ) -> None:
         self.names = names
         self.unit = unit
@@ -87,7 +90,9 @@ class History:
         self.num_entities = len(names)
         self.num_forward_relations = num_relations
         self.num_relations = 2 * num_relations  # with inverses
-        self.data: TemporalDataset | None = None
+        self.x = None if x is None else torch.tensor(x, device=device)
+        self._data: TemporalDataset | None = None
+        self._holds_held_out = False
         self.all_steps: np.ndarray | None = None
         self._indexes: dict[Hashable, Any] = {}
 
@@ -106,17 +111,53 @@ class History:
         row = np.arange(len(facts)) if facts.row is None else facts.row
         self.row = ordered(both(row, row))
         self.twin = ordered(inverted(order).roll(len(facts)))  # before sorting, it stood half a list away
-        self.object = self.subject.index_select(0, self.twin)
+        self._object = self.subject.index_select(0, self.twin)
+        self.edge_attr = None
+        if facts.edge_attr is not None:
+            self.edge_attr = torch.tensor(facts.edge_attr, device=device)[order % max(len(facts), 1)]
 
     @classmethod
     def of(cls, data: TemporalDataset, *splits: str, device: torch.device | str = "cpu") -> "History":
         """The history of the named splits of ``data``, or of all."""
         names = data.entities.names
-        history = cls(data.part(*splits), names, data.num_relations, data.unit, data.task, device)
-        history.data = data
+        history = cls(data.part(*splits), names, data.num_relations, data.unit, data.task, device, data.x)
+        history._data = data
+        history._holds_held_out = set(splits) != {"train"}
         if data.task == "complete":
             history.all_steps = np.unique(np.concatenate(data.events.bounds))
         return history
+
+    def detached(self) -> "History":
+        """A copy from which the data set cannot be reached, as a model gets it."""
+        other = self.before(None)
+        other._data = None
+        return other
+
+    def before(self, step: int | None) -> "History":
+        """The entries before ``step``, or all, as views. It has indexes of its own."""
+        other = copy.copy(self)
+        other._indexes = {}
+        for name in ("bounds", "steps", "points", "snapshots"):
+            vars(other).pop(name, None)
+        if step is not None:
+            stop = int((self.time < step).sum())
+            for name in ("subject", "relation", "_object", "time", "end", "row", "twin", "edge_attr"):
+                if (column := getattr(self, name)) is not None:
+                    setattr(other, name, column[:stop])
+        return other
+
+    @property
+    def data(self) -> TemporalDataset | None:
+        """The whole data set, if you made this history with :meth:`of`. A model's history has none."""
+        seal.note_asking_for_data()
+        return self._data
+
+    @property
+    def object(self) -> Tensor:
+        """The object of each entry."""
+        if self._data is not None and self._holds_held_out:
+            self._data.require_unsealed("a History of its own")
+        return self._object
 
     def __len__(self) -> int:
         return len(self.time)

@@ -1,11 +1,17 @@
 """Which facts are train, valid and test."""
 
 import itertools
+import logging
 
 import numpy as np
 
 from tgkg.data.facts import TEST, TRAIN, VALID, Facts, row_keys
 from tgkg.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+SPELLINGS = {"train": "train(ing)?", "valid": "valid(ation)?|val|dev", "test": "test(ing)?"}
+"""Patterns for how people name each split."""
 
 
 def _parts(count: int, what: str, advice: str) -> np.ndarray:
@@ -28,6 +34,17 @@ def at_random(facts: Facts) -> np.ndarray:
     shuffled = np.random.RandomState(0).permutation(_parts(len(facts), "facts", "Add more rows."))
     split = np.empty_like(shuffled)
     split[row_keys([*facts.bounds, *facts.triple]).argsort()] = shuffled
+    return split
+
+
+def with_valid(facts: Facts, task: str) -> np.ndarray:
+    """The facts' splits with a tenth of train as valid: the last snapshots to forecast, else random facts."""
+    assert facts.split is not None
+    train = np.flatnonzero(facts.split == TRAIN)
+    parts = by_time(facts.time[train]) if task == "forecast" else at_random(facts[train])
+    split = facts.split.copy()
+    split[train[parts == TEST]] = VALID
+    logger.warning(f"There is no valid split, so {(parts == TEST).sum():,} facts of train are used for it.")
     return split
 
 

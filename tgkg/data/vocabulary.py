@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -97,6 +97,14 @@ class Vocabulary:
         if len(matches) != 1:
             raise unknown(kind, name, self.names)
         return matches[0]
+
+    def knows(self, name: str) -> bool:
+        """Whether :meth:`find` has a match for ``name``."""
+        return name in self._exact or loosely([name])[0] in self._loose
+
+    def find_all(self, names: Iterable[str], kind: str = "name") -> np.ndarray:
+        """The distinct ids of some names, in order."""
+        return np.unique(np.array([self.find(name, kind) for name in names], np.int64))
 
     def extended(self, other: "Vocabulary") -> tuple["Vocabulary", np.ndarray]:
         """This vocabulary with ``other``'s new keys appended, and the id there of each of ``other``'s.

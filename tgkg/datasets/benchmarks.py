@@ -56,6 +56,10 @@ class Benchmark:
                 self._download(name, folder)
         return folder
 
+    def changed_files(self, folder: Path) -> list[str]:
+        """The files in its folder that are not the published ones."""
+        return [name for name, expected in self.files.items() if not _has_hash(folder / name, expected)]
+
     def _download(self, name: str, folder: Path) -> None:
         import pooch
 
@@ -64,7 +68,7 @@ class Benchmark:
         logger.warning("Downloading %s", url)
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            # Only a whole, checked file gets its name: a file that is present is never checked again.
+            # Only a whole, checked file gets its name.
             with tempfile.TemporaryDirectory(dir=folder) as scratch:
                 download = Path(scratch) / name
                 pooch.HTTPDownloader()(url, str(download), None)

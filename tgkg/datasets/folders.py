@@ -1,6 +1,5 @@
 """Folders with train, valid and test files, as RE-GCN, RE-Net, tkbc and HyTE lay them out."""
 
-import logging
 import re
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,7 @@ import numpy as np
 
 from tgkg.data import splits
 from tgkg.data.dataset import TemporalDataset
-from tgkg.data.facts import SPLITS, TEST, TRAIN, VALID
+from tgkg.data.facts import SPLITS
 from tgkg.datasets.ids import folder_ids
 from tgkg.errors import InputError
 from tgkg.io.files import FileOptions
@@ -23,9 +22,6 @@ from tgkg.io.reader import dataset_of
 from tgkg.io.rows import Rows, read_columns
 from tgkg.io.table import Column, Table
 
-logger = logging.getLogger(__name__)
-
-_STEMS = {"train": "train(ing)?", "valid": "valid(ation)?|val|dev", "test": "test(ing)?"}
 _SUFFIX = r"(\.(txt|csv|tsv|tab|parquet|jsonl?|xlsx))?(\.(gz|zip|bz2|xz))?"
 _SINCE, _UNTIL = ([f"<occurs{word}>", f"occurs{word}"] for word in ("Since", "Until"))
 
@@ -35,7 +31,7 @@ def split_files(folder: Path) -> dict[str, list[Path]]:
     files = sorted(path for path in folder.glob("*") if path.is_file())
     return {
         split: [path for path in files if re.fullmatch(f"({stem}){_SUFFIX}", path.name, re.I)]
-        for split, stem in _STEMS.items()
+        for split, stem in splits.SPELLINGS.items()
     }
 
 
@@ -62,17 +58,6 @@ def _add_marked(rows: Rows, table: Table) -> None:
         codes = np.where(marker.rows_with(words), dates.codes[1:], 0)
         columns[role] = Column(codes, dates.values).select(np.ones(size, bool))
     rows.add(layout, columns, keep_timeless=True)
-
-
-def _with_valid(data: TemporalDataset, split: np.ndarray) -> np.ndarray:
-    """Takes a tenth of train for validation: the last snapshots to forecast, else random facts."""
-    train = np.flatnonzero(split == TRAIN)
-    split = split.copy()
-    facts = data.stepped[train]
-    parts = splits.by_time(facts.time) if data.task == "forecast" else splits.at_random(facts)
-    split[train[parts == TEST]] = VALID
-    logger.warning("There is no valid file, so %s facts of train are used for it.", (parts == TEST).sum())
-    return split
 
 
 def _read_rows(
@@ -123,5 +108,5 @@ def read_folder(folder: Path, task: str | None, **options: Any) -> TemporalDatas
         task = "forecast" if in_order else "complete"
     data = data.for_task(task)
     if not files["valid"]:
-        data = replace(data, facts=replace(data.facts, split=_with_valid(data, split)))
+        data = replace(data, facts=replace(data.facts, split=splits.with_valid(data.stepped, task)))
     return replace(data, sources=tuple(path.absolute() for path in (folder, *folder.iterdir())))

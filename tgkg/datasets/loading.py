@@ -1,18 +1,21 @@
 """Finds out what kind of source a user named, and loads it."""
 
 import inspect
+import logging
 import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tgkg.data.dataset import TASKS, TemporalDataset
+from tgkg.data.dataset import CHANGED, TASKS, TemporalDataset
 from tgkg.datasets.benchmarks import benchmarks, find_benchmark
 from tgkg.datasets.folders import read_folder, split_files
 from tgkg.errors import InputError, require_choice, unknown
 from tgkg.io.files import Source
 from tgkg.io.layout import option_of
 from tgkg.io.reader import give_notices, read_table
+
+logger = logging.getLogger(__name__)
 
 READER_OPTIONS = tuple(inspect.signature(read_table).parameters)[1:]
 _SAMPLE = "baseball"
@@ -25,8 +28,14 @@ def _load_named(name: str, task: str | None, options: dict[str, Any]) -> Tempora
     if needless := [option_of(option) for option in options if option not in ("step", "as_of")]:
         raise InputError(f"{name} is built in, so it takes no {', '.join(needless)}.")
     if benchmark is not None:
-        data = read_folder(benchmark.fetch(), benchmark.task, **options)
-        return replace(data, name=benchmark.name)
+        folder = benchmark.fetch()
+        if changed := benchmark.changed_files(folder):
+            logger.warning(
+                f"In {folder}, {' and '.join(changed)} is not the published file, so figures on it "
+                "are labelled as changed. Delete it to download it again."
+            )
+        data = read_folder(folder, benchmark.task, **options)
+        return replace(data, name=benchmark.name + CHANGED * bool(changed))
     table = Path(__file__).with_name(_SAMPLE) / f"{_SAMPLE}.csv.gz"
     return replace(read_table(table, task=task or "forecast", **options), name=_SAMPLE)
 

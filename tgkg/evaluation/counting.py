@@ -21,6 +21,16 @@ def require_numbers(scores: Tensor) -> None:
         raise InputError("A score is NaN, so the candidates cannot be ranked. Train with a lower lr.")
 
 
+def with_finite_best(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """Scores with a softmax, and the best ``[queries, 1]``. Where that is infinite, its equals share all."""
+    top = scores.amax(1, keepdim=True)
+    is_infinite = top.isinf()
+    if not is_infinite.any():
+        return scores, top
+    shared = torch.zeros_like(scores).masked_fill_(scores != top, -torch.inf)
+    return torch.where(is_infinite, shared, scores), top.masked_fill(is_infinite, 0)
+
+
 def ranks(scores: Tensor, answers: Tensor, removed: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """The filtered and the raw rank of each answer, from 1. Ties get the mean rank.
 

@@ -20,7 +20,14 @@ def all_queries(data: TemporalDataset, protocol: Protocol) -> Facts:
     """
     written = data.timeline
     period = row_keys(written.bounds) if written.period is None or written.end is None else written.period
-    facts = replace(data.events, split=data.split, row=np.arange(len(written)), period=period, partial=None)
+    facts = replace(
+        data.events,
+        split=data.split,
+        row=np.arange(len(written)),
+        period=period,
+        partial=None,
+        edge_attr=None,
+    )
     if facts.end is not None and "endpoints" in protocol.intervals:
         starts = np.ones(len(facts), dtype=bool)
         ends = np.ones(len(facts), dtype=bool)
@@ -48,7 +55,7 @@ class AnswerFilter:
     """Finds the true answers that compete with a query's own.
 
     Args:
-        known: The result of :func:`all_queries`.
+        known: The result of :func:`all_queries`, as a target poses it.
         asked: The positions in it of the queries to be ranked.
         protocol: The rules.
         device: Where the tensors live.

@@ -1,22 +1,42 @@
 """Metrics of ranks, overall and by group."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import TRAIN, Facts, row_keys
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _PERIODS = 40
 _CONFIDENCE_BINS = 10
+
+METRICS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "mrr": lambda ranks: 1 / ranks,
+    **{f"hits@{top}": partial(np.greater_equal, top) for top in (1, 3, 10)},
+}
+"""What each metric makes of a query's rank."""
+
+
+def periods_of(time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first time of each of up to 40 consecutive periods of whole times, and the period of each given."""
+    steps = np.unique(time)
+    firsts = (
+        np.array([part[0] for part in np.array_split(steps, min(len(steps), _PERIODS))])
+        if len(steps)
+        else steps
+    )
+    return firsts, firsts.searchsorted(time, "right") - 1
 
 
 def metrics(ranks: np.ndarray) -> dict[str, Any]:
     """MRR, Hits@1, 3 and 10, and the number of queries. With no queries the rates are ``None``."""
-    rates = {"mrr": 1 / ranks, **{f"hits@{k}": ranks <= k for k in (1, 3, 10)}}
-    means = {name: float(rate.mean()) if len(ranks) else None for name, rate in rates.items()}
+    means = {name: float(outcome(ranks).mean()) if len(ranks) else None for name, outcome in METRICS.items()}
     return means | {"queries": len(ranks)}
 
 
@@ -30,6 +50,10 @@ class Ranking:
         rank: Each answer's rank under the protocol's filter.
         raw: Its rank with no filter.
         confidence: The probability of the top candidate, if a temperature was given.
+        masked: Whether the answer scored minus infinity.
+        error: If times were ranked, the steps between the top one and the answer.
+        horizon: In several steps, those since the last fact that was read.
+        target: What was ranked.
     """
 
     data: TemporalDataset
@@ -37,10 +61,17 @@ class Ranking:
     rank: np.ndarray
     raw: np.ndarray
     confidence: np.ndarray | None = None
+    masked: np.ndarray | None = None
+    error: np.ndarray | None = None
+    horizon: np.ndarray | None = None
+    target: str = "entity"
 
     def metrics(self, where: np.ndarray | slice = slice(None)) -> dict[str, Any]:
         """The :func:`metrics` of all queries, or of a mask."""
-        return metrics(self.rank[where])
+        if self.error is None:
+            return metrics(self.rank[where])
+        errors = self.error[where]
+        return metrics(self.rank[where]) | {"mean_error": float(errors.mean()) if len(errors) else None}
 
     @cached_property
     def unseen(self) -> np.ndarray:
@@ -70,14 +101,18 @@ class Ranking:
 
     def by_time(self) -> list[dict[str, Any]]:
         """The metrics of up to 40 consecutive periods, each under its first ``time``."""
-        time = self.queries.time
-        steps = np.unique(time)
+        firsts, period = periods_of(self.queries.time)
         return [
-            {
-                "time": self.data.calendar.label(period[0]),
-                **self.metrics((period[0] <= time) & (time <= period[-1])),
-            }
-            for period in np.array_split(steps, min(len(steps), _PERIODS))
+            {"time": self.data.calendar.label(first), **self.metrics(period == number)}
+            for number, first in enumerate(firsts)
+        ]
+
+    def by_horizon(self) -> list[dict[str, Any]]:
+        """The same for the steps since the last fact that was read, each under its least ``horizon``."""
+        assert self.horizon is not None, "rank in several steps"
+        firsts, period = periods_of(self.horizon)
+        return [
+            {"horizon": int(first), **self.metrics(period == number)} for number, first in enumerate(firsts)
         ]
 
     def calibration(self) -> dict[str, Any]:
@@ -93,13 +128,14 @@ class Ranking:
             for inside in (number == value for value in np.unique(number))
         ]
         gaps = sum(abs(part["confidence"] - part["accuracy"]) * part["queries"] for part in bins)
-        return {"error": gaps / len(number), "bins": bins}
+        return {"error": gaps / max(len(number), 1), "bins": bins}
 
     def report(self) -> dict[str, Any]:
         """The metrics, with the raw ones and every breakdown."""
         asks_object = self.queries.relation < self.data.num_relations
-        groups = {"objects": asks_object, "subjects": ~asks_object}
+        groups = {"objects": asks_object, "subjects": ~asks_object} if self.target == "entity" else {}
         groups |= {"unseen": self.unseen, "repeated": self.repeated, "new": ~self.repeated}
+        masked = 0 if self.masked is None else int(self.masked.sum())
         return {
             **self.metrics(),
             "raw": metrics(self.raw),
@@ -107,4 +143,39 @@ class Ranking:
             **({} if self.confidence is None else {"calibration": self.calibration()}),
             "by_relation": self.by_relation(),
             "by_time": self.by_time(),
+            **({} if self.horizon is None else {"by_horizon": self.by_horizon()}),
+            **({"masked": masked} if masked else {}),
         }
+
+    def table(self) -> "pd.DataFrame":
+        """One row a query, in the data's order, names and dates. ``direction`` is the part that was asked."""
+        import pandas as pd
+
+        queries = self.queries
+        data = self.data
+        inverse = queries.relation >= data.num_relations
+        entities, relations = (np.array(names.names, object) for names in (data.entities, data.relations))
+        columns = {
+            "subject": entities[np.where(inverse, queries.object, queries.subject)],
+            "relation": relations[queries.relation % data.num_relations],
+            "object": entities[np.where(inverse, queries.subject, queries.object)],
+        }
+        for name, bound in zip(("time", "end"), queries.bounds, strict=False):
+            steps, place = np.unique(bound, return_inverse=True)
+            columns[name] = np.array([data.calendar.label(step) for step in steps])[place]
+        asked = (
+            np.where(inverse, "subject", "object")
+            if self.target == "entity"
+            else np.full(len(inverse), self.target)
+        )
+        columns |= {
+            "direction": asked,
+            "rank": self.rank,
+            "raw": self.raw,
+            "unseen": self.unseen,
+            "repeated": self.repeated,
+        }
+        columns |= {name: part for name in ("error", "horizon") if (part := getattr(self, name)) is not None}
+        assert queries.row is not None
+        order = np.lexsort((inverse, queries.time, queries.row))
+        return pd.DataFrame({name: column[order] for name, column in columns.items()})

@@ -1,10 +1,12 @@
 from .convert import from_networkx as from_networkx
-from .convert import from_temporal_data as from_temporal_data
 from .convert import to_networkx as to_networkx
 from .convert import to_pandas as to_pandas
 from .convert import to_temporal_data as to_temporal_data
 from .moments import as_of_moment as as_of_moment
 from .moments import parse_time as parse_time
+from .pyg import from_pyg as from_pyg
+from .pyg import from_temporal_data as from_temporal_data
+from .queries import read_names as read_names
 from .queries import read_queries as read_queries
 from .reader import read_table as read_table
 from .results import to_csv as to_csv

@@ -64,6 +64,27 @@ def _frames(source: Source, expected: Collection[str], options: Mapping[str, Any
     return frames
 
 
+def read_names(source: Source, data: TemporalDataset) -> list[str]:
+    """The entities in a file that has one on each row, in its first column. It may have a header."""
+    names = []
+    for table in FileOptions(earlier_encoding=data.reader.get("encoding")).tables(source):
+        with reading(table.name):
+            rows = [[normalised(cell) for cell in cells] for _, cells in table.rows()]
+        # A name with a bare comma is split, unless it is known whole.
+        listed = [
+            next((name for name in (", ".join(cells), ",".join(cells)) if name in data.entities), cells[0])
+            for cells in rows
+            if any(cells)
+        ]
+        has_header = bool(listed) and table.header is None and not data.entities.knows(listed[0])
+        if has_header:
+            logger.warning(
+                f"The first row of {table.name}, {listed[0]!r}, is no entity, and is taken for a header."
+            )
+        names += listed[has_header:]
+    return names
+
+
 def _own_names(data: TemporalDataset) -> dict[str, list[str]]:
     """For each role, the columns that the training table had for it: of ids, and then of labels."""
     columns = data.reader | columns_of(data)

@@ -23,6 +23,7 @@ from tgkg.io.names import numbered
 from tgkg.io.precedent import Precedent
 from tgkg.io.presets import preset_named
 from tgkg.io.rows import Rows, left_out, read_columns
+from tgkg.io.split_column import given_split, with_split_column, with_usable_split
 from tgkg.io.table import Table
 
 logger = logging.getLogger(__name__)
@@ -43,13 +44,13 @@ def named_columns(rows: Rows, *roles: str) -> tuple[Vocabulary, list[np.ndarray]
 
 
 def _published_split(rows: Rows, task: str, timing: Timing) -> np.ndarray | None:
-    """Cuts at the preset's quantiles, which TGB takes over the facts and their inverses."""
+    """Cuts at the preset's quantiles, which TGB takes over facts and inverses; or the table's own."""
     layout = rows.layouts[0]
     for part_of_name, quantiles in layout.preset.quantiles.items():
         if task == "forecast" and part_of_name in layout.table.name:
             steps = timing.calendar.steps(timing.columns["time"])
             return np.searchsorted(np.quantile(steps.repeat(2), quantiles), steps).astype(np.int8)
-    return None
+    return given_split(rows)
 
 
 def dataset_of(
@@ -180,6 +181,8 @@ def read_table(
     rows = _read_rows(files.tables(source), options, None if like is None else Precedent(like.layout, given))
     data = dataset_of(rows, options, named_columns, partial(_published_split, rows, task))
     data = replace(_each_fact_once(data), task=task, sources=tuple(files.opened))
+    if rows.has("split"):
+        data = with_usable_split(data)
     if like is not None:
         data = replace(data, doubt=None if "date_format" in given else other_order(rows, data, like))
     give_notices(data)
@@ -191,12 +194,19 @@ def _read_rows(tables: Iterable[Table], options: Mapping[str, Any], earlier: Pre
     preset = preset_named(options["format"]) if "format" in options else None
     rows = Rows()
     names = []
+    reads_splits = earlier is None  # an update's facts belong to no split
     for table in tables:
         names.append(table.name)
         with reading(table.name):
             layout = find_layout(table, choices_in(options), preset, options.get("header"), earlier)
         if layout is not None:
-            rows.add(layout, read_columns(layout, skip_bad_rows=options["skip_bad_rows"]))
+            rows.add(
+                layout,
+                read_columns(
+                    with_split_column(layout) if reads_splits else layout,
+                    skip_bad_rows=options["skip_bad_rows"],
+                ),
+            )
             earlier = earlier or Precedent(layout.record)
     rows.require_facts(", ".join(names) or "an empty list of files")
     return rows

@@ -1,14 +1,18 @@
 """What the trainer, the evaluator and a run ask of a model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from tgkg.data.history import Batch, History
+from tgkg.devices import profile
 from tgkg.errors import InputError
 from tgkg.models.settings import Settings
+from tgkg.models.weights import trainable
+
+_IGNORED = -100  # the target that cross-entropy passes over
 
 
 class Evidence(NamedTuple):
@@ -63,6 +67,10 @@ class Model(torch.nn.Module):
     """The tasks that the model can learn."""
     inductive: bool = False
     """Whether it can score entities that are added after training."""
+    allows_bfloat16: bool = False
+    """Whether a tuned run may multiply in bfloat16, which keeps under three digits."""
+    skip_checks: ClassVar[bool] = False
+    """Whether to train and evaluate it even if it could cheat. Its figures are then labelled as unchecked."""
     fixed_shapes: bool = False
     """Whether on a GPU all batches have one size and :meth:`loss` never waits for the device, so that a
     step can be captured as a CUDA graph."""
@@ -70,6 +78,7 @@ class Model(torch.nn.Module):
     """Whether its products change size at every step. A CPU then stays in float32, as building a bfloat16
     kernel for each size costs about what the kernel saves."""
     settings: Any
+    remaking: dict[str, Any] | None = None  # for a user's class: see training/making.py
 
     def __init__(self, settings: Settings, num_entities: int, num_relations: int, **sizes: Any) -> None:
         super().__init__()
@@ -94,7 +103,7 @@ class Model(torch.nn.Module):
 
         When forecasting, the queries of one call share their time. Callers bound the size of the result.
         """
-        raise NotImplementedError
+        raise InputError(f"{type(self).__name__} needs a method score(subject, relation, time, history).")
 
     def batches(self, history: History) -> Sequence[Batch]:
         """One epoch's batches, shuffled with torch's global CPU generator.
@@ -112,13 +121,23 @@ class Model(torch.nn.Module):
         return [parts[position] for position in torch.randperm(len(parts)).tolist()]
 
     def loss(self, batch: Batch, history: History) -> Tensor:
-        """The mean loss of a batch: by default, cross-entropy over all entities."""
-        logits = self.score(batch.subject, batch.relation, batch.time, history)
-        return torch.nn.functional.cross_entropy(logits.float(), batch.object)
+        """The mean loss of a batch: by default, cross-entropy over all entities.
+
+        An answer that scores minus infinity cannot be learned, and is left out.
+        """
+        logits = self.score(batch.subject, batch.relation, batch.time, history).float()
+        is_masked = logits.detach().gather(1, batch.object.unsqueeze(1))[:, 0].isneginf()  # [queries]
+        if not (profile(history.device).queues_work or is_masked.any()):
+            return torch.nn.functional.cross_entropy(logits, batch.object)
+        finite = logits.clamp(min=torch.finfo(logits.dtype).min)  # a row may have no finite score
+        total = torch.nn.functional.cross_entropy(
+            finite, batch.object.masked_fill(is_masked, _IGNORED), reduction="sum"
+        )
+        return total / (~is_masked).sum().clamp(min=1)
 
     def epoch_work(self, history: History) -> float:
         """An epoch's cost, from which a CPU decides whether to compile: by default, queries × weights."""
-        return len(history) * sum(weight.numel() for weight in self.parameters())
+        return len(history) * sum(weight.numel() for weight in trainable(self))
 
     def compile_parts(self, device: torch.device) -> bool | None:
         """Applies :func:`torch.compile` where it pays, or returns false. It is called for long runs only."""
@@ -126,7 +145,8 @@ class Model(torch.nn.Module):
 
     def use_sparse_gradients(self) -> bool:
         """Switches to sparse gradients if they pay, and says so. The trainer asks if it can take them."""
-        return False
+        tables = (torch.nn.Embedding, torch.nn.EmbeddingBag)
+        return any(module.sparse for module in self.modules() if isinstance(module, tables))
 
     def select(self, validate: Callable[[], float]) -> None:
         """Makes, after training, any choice that rests on ``validate()``: the validation MRR as it stands."""
@@ -141,6 +161,10 @@ class Model(torch.nn.Module):
     def explains(cls) -> bool:
         """Whether the class has an :meth:`explain` of its own."""
         return cls.explain is not Model.explain
+
+    def row_names(self, history: History) -> dict[str, Sequence[Hashable]]:
+        """For a warm start: what each row stands for, in weights that are not by entity or by relation."""
+        return {}
 
     def embeddings(self, history: History) -> dict[str, Tensor]:
         """Any learned tables, under ``"entities"`` and ``"relations"`` (inverses included)."""

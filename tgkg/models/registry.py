@@ -2,13 +2,15 @@
 
 import inspect
 import pkgutil
+import sys
 import tomllib
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 from tgkg.errors import InputError, require_choice
+from tgkg.models import own
 from tgkg.models.base import Model
 from tgkg.models.catalogue import MODELS
 from tgkg.models.settings import Settings
@@ -17,11 +19,21 @@ _STORED = MODELS | {"average": "tgkg.models.average:Average"}
 
 
 def model_class(model: str | type[Model]) -> type[Model]:
-    """The class of a registered model, imported on demand. A class is returned as it is."""
+    """The class of a model, imported on demand. A class is returned as it is.
+
+    Args:
+        model: A registered name, the name of an entry point in the group ``tgkg.models``, ``file.py:Class``
+            or ``package.module:Class``.
+    """
     if not isinstance(model, str):
-        return model
-    require_choice("model", model.lower(), MODELS)
-    return pkgutil.resolve_name(MODELS[model.lower()])
+        return own.require_model(model)
+    if model.lower() in MODELS:
+        return pkgutil.resolve_name(MODELS[model.lower()])
+    if ":" in model or model.endswith(".py"):
+        return own.named_class(model)
+    installed = own.installed()
+    require_choice("model", model.lower(), [*MODELS, *installed])
+    return own.require_model(installed[model.lower()].load())
 
 
 def _stored_name(model: type[Model]) -> str | None:
@@ -41,23 +53,63 @@ def model_name(model: type[Model]) -> str:
 
 def blueprint(model: Model) -> dict[str, Any]:
     """The plain values from which :func:`rebuild` makes the same network."""
-    return {"name": model_name(type(model)), "settings": asdict(model.settings), "sizes": model.sizes}
+    plan = {"name": model_name(type(model)), "settings": asdict(model.settings), "sizes": model.sizes}
+    return plan if model.remaking is None else plan | {"remaking": model.remaking}
+
+
+def class_of(plan: Mapping[str, Any]) -> type[Model]:
+    """The class of a :func:`blueprint`. Only registered and installed classes are ever imported."""
+    name = plan["name"]
+    if name in _STORED and "remaking" not in plan:
+        return pkgutil.resolve_name(_STORED[name])
+    if (kind := own.installed_class(name)) is None:
+        raise InputError(
+            f"The model {name!r} is not one of tgkg's. Name its class, as in --model FILE.py:{name}; "
+            "or in Python, use tgkg.load(run, model=ItsClass)."
+        )
+    return kind
 
 
 def rebuild(plan: Mapping[str, Any], own_class: type[Model] | None = None) -> Model:
-    """An untrained model from a :func:`blueprint`. Only registered classes are ever imported."""
-    if own_class is None and plan["name"] not in _STORED:
-        raise InputError(
-            f"The model {plan['name']!r} is not one of tgkg's. In Python, use tgkg.load(run, model=ItsClass)."
-        )
-    kind = own_class or pkgutil.resolve_name(_STORED[plan["name"]])
-    return kind(kind.settings_class.parse(plan["settings"]), **plan["sizes"])
+    """An untrained model from a :func:`blueprint`, by its constructor."""
+    kind = own_class or class_of(plan)
+    settings = kind.settings_class.parse(plan["settings"])
+    sizes = dict(plan["sizes"])
+    counts = [
+        name for name in ("num_entities", "num_relations") if name not in inspect.signature(kind).parameters
+    ]
+    return kind(settings, *[sizes.pop(name) for name in counts], **sizes)  # a class may call those anything
+
+
+def _tables_beside(model: type[Model]) -> dict[str, dict[str, Any]]:
+    source = getattr(sys.modules.get(model.__module__), "__file__", None)  # a notebook has none
+    if source is None or not (file := Path(source).with_suffix(".toml")).is_file():
+        return {}
+    try:
+        content = tomllib.loads(file.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"Cannot read the presets in {file}: {error}.") from None
+    if loose := [name for name, table in content.items() if not isinstance(table, dict)]:
+        raise InputError(f"In {file}, put {loose[0]} under a preset's name, such as [small].")
+    return content
 
 
 def presets(model: type[Model]) -> dict[str, dict[str, Any]]:
-    """The tables of the TOML file beside a registered model's source, after ``default``, which is empty."""
-    file = Path(inspect.getfile(model)).with_suffix(".toml") if is_registered(model) else None
-    return {"default": {}} | (tomllib.loads(file.read_text("utf-8")) if file and file.exists() else {})
+    """``default``, which is empty, and the tables of the TOML file beside the model's source.
+
+    A user's class has its parents' presets too, and its own tables change their values.
+    """
+    known: dict[str, dict[str, Any]] = {"default": {}}
+    parent = (
+        next(base for base in model.__mro__[1:] if issubclass(base, Model)) if model is not Model else None
+    )
+    if parent is not None and not is_registered(model):
+        usable = {"variant", *(field.name for field in fields(model.settings_class))}
+        for name, table in presets(parent).items():
+            known[name] = {key: value for key, value in table.items() if key in usable}
+    for name, table in _tables_beside(model).items():
+        known[name] = known.get(name, {}) | table
+    return known
 
 
 def choose_settings(

@@ -1,9 +1,12 @@
 """Settings as plain, checked values."""
 
+import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields
-from typing import Annotated, Any, Literal, NamedTuple, Self, get_args, get_origin, get_type_hints
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Self, Union, get_args, get_origin, get_type_hints
 
 from tgkg.errors import InputError, require_choice
 
@@ -30,17 +33,52 @@ _BOOLEANS = {
     "off": False,
     "0": False,
 }
+_NONES = ("none", "null", "")
+_CONSTANTS = {"true": "True", "false": "False", "none": "None"}
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false"}
+
+
+def _one_of(name: str, value: Any, hints: tuple[Any, ...]) -> Any:
+    """``value`` as the first of a union's types that takes it."""
+    if NoneType in hints and (value is None or (isinstance(value, str) and value.lower() in _NONES)):
+        return None
+    if type(value) in hints and not isinstance(value, str):
+        return value
+    *first, last = sorted((hint for hint in hints if hint is not NoneType), key=lambda hint: hint is str)
+    for hint in first:
+        with suppress(InputError):
+            return _checked(name, value, hint)
+    return _checked(name, value, last)
+
+
+def _several(name: str, value: Any, kind: type, hints: tuple[Any, ...]) -> Any:
+    """``value`` as a tuple or list. Text has commas between its items, and perhaps brackets round them."""
+    if isinstance(value, str):
+        value = [item.strip() for item in value.strip("()[] ").split(",") if item.strip()]
+    items = list(value) if isinstance(value, Iterable) else [value]
+    if kind is list or len(hints) == 0 or hints[-1] is Ellipsis:
+        hints = (hints[0] if hints else Any,) * len(items)
+    if len(hints) != len(items):
+        raise InputError(f"The setting {name} takes {len(hints)} values, not {len(items)}.")
+    return kind(_checked(name, item, hint) for item, hint in zip(items, hints, strict=True))
 
 
 def _checked(name: str, value: Any, hint: Any) -> Any:
     """``value`` as the type that ``hint`` names. Text is parsed."""
-    if get_origin(hint) is Literal:
-        require_choice(f"value of {name}", str(value), get_args(hint))
-        return value
-    kind, bounds = get_args(hint) if get_origin(hint) is Annotated else (hint, Range(-math.inf))
+    origin = get_origin(hint) or hint
+    if origin is Literal:
+        choices = {str(choice): choice for choice in get_args(hint)}
+        spelled = str(value) if str(value) in choices else _CONSTANTS.get(str(value), str(value))
+        require_choice(f"value of {name}", spelled, choices)
+        return choices[spelled]
+    if origin in (Union, UnionType):
+        return _one_of(name, value, get_args(hint))
+    if origin in (tuple, list) and value is not None:
+        return _several(name, value, origin, get_args(hint))
+    kind, bounds = get_args(hint)[:2] if origin is Annotated else (hint, None)
     if kind not in _KINDS:
         return value
+    bounds = bounds if isinstance(bounds, Range) else Range(-math.inf)
     try:
         value = _BOOLEANS[str(value).lower()] if kind is bool else kind(str(value))
     except (KeyError, ValueError):
@@ -49,6 +87,20 @@ def _checked(name: str, value: Any, hint: Any) -> Any:
         span = f"at least {bounds.low}" if bounds.high == math.inf else f"from {bounds.low} to {bounds.high}"
         raise InputError(f"The setting {name} must be {span}, not {value}.")
     return value
+
+
+def _require_form(kind: type["Settings"]) -> None:
+    """Refuses the two ways in which a subclass's defaults would be lost in silence."""
+    names = {field.name for field in fields(kind)}
+    for base in kind.__mro__[: kind.__mro__.index(Settings)]:
+        annotated = inspect.get_annotations(base)
+        if annotated and "__dataclass_fields__" not in vars(base):
+            raise InputError(f"The settings class {base.__name__} needs the decorator @dataclass.")
+        for name in sorted((names & vars(base).keys()) - annotated.keys()):
+            raise InputError(
+                f"{base.__name__}.{name} changes no default. Annotate it, as in {name}: "
+                f"{type(vars(base)[name]).__name__} = ..., in a class with the decorator @dataclass."
+            )
 
 
 @dataclass
@@ -85,6 +137,7 @@ class Settings:
     compile: Literal["auto", "always", "never"] = "auto"
 
     def __post_init__(self) -> None:
+        _require_form(type(self))
         hints = get_type_hints(type(self), include_extras=True)
         for field in fields(self):
             setattr(self, field.name, _checked(field.name, getattr(self, field.name), hints[field.name]))
@@ -92,6 +145,7 @@ class Settings:
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Settings from values or their text. An unknown name gets the close matches."""
+        _require_form(cls)
         for name in values:
             require_choice("setting", name, [field.name for field in fields(cls)])
         return cls(**values)

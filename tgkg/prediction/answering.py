@@ -1,6 +1,7 @@
 """Ranks what could fill any one blank, from a model's scores of objects."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,10 @@ import torch
 from torch import Tensor
 
 from tgkg.data.history import History
-from tgkg.evaluation.counting import require_numbers
-from tgkg.evaluation.evaluator import chunks
+from tgkg.data.priors import Priors
+from tgkg.evaluation.chunking import chunks
+from tgkg.evaluation.counting import require_numbers, with_finite_best
 from tgkg.models.base import Model
-from tgkg.prediction.priors import Priors
 from tgkg.prediction.questions import Question
 
 _STEPS_FOR_RELATIONS = 16  # each step costs a query for each relation, so the likeliest stand for the rest
@@ -40,9 +41,9 @@ def logits_of(
     columns = torch.tensor(asked.T.copy(), device=history.device)
     for chunk in chunks(asked[:, 2], history.num_entities, history.task, history.device):
         source, relation, time = columns[:, chunk]
-        scores = model.score(source, relation, time, history)
+        scores = torch.as_tensor(model.score(source, relation, time, history), device=history.device)
         require_numbers(scores)
-        yield chunk, scores.float() / temperature
+        yield chunk, with_finite_best(scores.float())[0] / temperature
 
 
 def probabilities(
@@ -68,16 +69,25 @@ class Answerer:
         self.temperature = temperature
         self.priors = Priors(history)
 
-    def __call__(self, questions: Sequence[Question], top: int) -> list[list[Answer]]:
-        """The ``top`` answers to each question. Those about an entity at one step are scored together."""
-        answers = self._entities_at_a_step(questions, top)
+    def __call__(
+        self, questions: Sequence[Question], top: int, candidates: np.ndarray | None = None
+    ) -> list[list[Answer]]:
+        """The ``top`` answers to each question. Those about an entity at one step are scored together.
+
+        With ``candidates``, only those entities are answers.
+        """
+        answers = self._entities_at_a_step(questions, top, candidates)
         for number, question in enumerate(questions):
             if number not in answers:
-                rank = self._relations if question.relation is None else self._over_steps
-                answers[number] = rank(question, top)
+                over_steps = partial(self._over_steps, candidates=candidates)
+                answers[number] = (self._relations if question.relation is None else over_steps)(
+                    question, top
+                )
         return [answers[number] for number in range(len(questions))]
 
-    def _entities_at_a_step(self, questions: Sequence[Question], top: int) -> dict[int, list[Answer]]:
+    def _entities_at_a_step(
+        self, questions: Sequence[Question], top: int, candidates: np.ndarray | None
+    ) -> dict[int, list[Answer]]:
         """The answers to the questions of that kind, by their number."""
         asked = [
             (*self._directed(question), question.time, number)
@@ -87,15 +97,26 @@ class Answerer:
         asked.sort(key=lambda row: (row[2], row[0]))  # by time, then source
         rows = np.array(asked, dtype=np.int64).reshape(-1, 4)
         answers = {}
-        for chunk, chances in probabilities(self.model, self.history, rows[:, :3], self.temperature):
-            best = chances.topk(min(top, self.history.num_entities))
-            found = zip(rows[chunk].tolist(), best.values.tolist(), best.indices.tolist(), strict=True)
+        chosen = None if candidates is None else torch.from_numpy(candidates).to(self.history.device)
+        for chunk, logits in logits_of(self.model, self.history, rows[:, :3], self.temperature):
+            chances = (logits if chosen is None else with_finite_best(logits[:, chosen])[0]).softmax(1)
+            best = chances.topk(min(top, chances.size(1)))
+            entities = best.indices if chosen is None else chosen[best.indices]
+            found = zip(rows[chunk].tolist(), best.values.tolist(), entities.tolist(), strict=True)
             for (source, relation, time, number), top_chances, targets in found:
                 answers[number] = [
                     Answer(rank, chance, source, relation, time, target)
                     for rank, (chance, target) in enumerate(zip(top_chances, targets, strict=True), start=1)
                 ]
         return answers
+
+    def ignores_time(self, question: Question, other_step: int) -> bool:
+        """Whether the model gives the question the very scores that it gives at another step."""
+        assert question.time is not None
+        source, relation = self._directed(question._replace(relation=question.relation or 0))
+        asked = np.array([[source, relation, step] for step in sorted([question.time, other_step])])
+        one, other = torch.cat([logits for _, logits in logits_of(self.model, self.history, asked, 1.0)])
+        return torch.equal(one, other)
 
     def _directed(self, question: Question) -> tuple[int, int]:
         """The entity and relation from which a question with a relation is asked."""
@@ -144,7 +165,7 @@ class Answerer:
             for rank, chance, relation in _best(joint.sum(0), top)
         ]
 
-    def _over_steps(self, question: Question, top: int) -> list[Answer]:
+    def _over_steps(self, question: Question, top: int, candidates: np.ndarray | None) -> list[Answer]:
         """Ranks the steps of a whole triple, or else entities by their probability over the steps."""
         source, relation = self._directed(question)
         steps = self._steps(question)
@@ -154,8 +175,10 @@ class Answerer:
         if target is not None and question.time is None:
             ranked = _best(joint[:, 0], top)
             return [Answer(rank, p, source, relation, int(steps[step]), target) for rank, p, step in ranked]
+        ids = np.arange(len(entities)) if candidates is None else candidates
+        weights = entities[ids].clip(min=_LEAST_PROBABILITY)
         return [
-            Answer(rank, chance, source, relation, int(steps[joint.argmax()]), entity)
-            for rank, chance, entity in _best(entities, top if target is None else len(entities))
-            if target in (None, entity)
+            Answer(rank, chance, source, relation, int(steps[joint.argmax()]), int(ids[place]))
+            for rank, chance, place in _best(weights, top if target is None else len(ids))
+            if target in (None, ids[place])
         ]

@@ -1,7 +1,7 @@
 """Says when an answer cannot be trusted as far as the run's figures suggest."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
 
 import numpy as np
@@ -61,12 +61,21 @@ class Cautions:
         times = self.learned.time
         return int(times[times < self.next_step].max(initial=times.min()))
 
-    def __call__(self, questions: Collection[Question]) -> None:
+    def __call__(
+        self, questions: Collection[Question], ignores_time: Callable[[Question, int], bool]
+    ) -> None:
         """Gives each notice once for all ``questions``."""
         if self.learns:
             self._name_untrained(questions)
         if self.data.task == "forecast" and questions:
             self._judge_times([question.time for question in questions if question.time is not None])
+            furthest = max(questions, key=lambda question: question.time or 0)
+            if (step := furthest.time or 0) > self.next_step and ignores_time(furthest, self.next_step):
+                label = self.data.calendar.label
+                logger.warning(
+                    f"This model ignores how far ahead it is asked: {label(step)} gets the same answers as "
+                    f"{label(self.next_step)}."
+                )
 
     def about_chances(self, names: Question) -> None:
         """The same for a forecast of chances, which are checked further ahead and know the calendar."""

@@ -1,6 +1,6 @@
 """Predictions in the user's own names and dates."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from itertools import groupby
 from operator import attrgetter
@@ -18,7 +18,7 @@ from tgkg.models.base import CannotExplain, Evidence, Model
 from tgkg.prediction.advice import models_that
 from tgkg.prediction.answering import Answer, Answerer
 from tgkg.prediction.cautions import Cautions, next_step
-from tgkg.prediction.questions import PARTS, Question, parse_question, require_top
+from tgkg.prediction.questions import PARTS, Question, parse_names, parse_question, require_top
 from tgkg.training.memory import explaining_memory_errors
 
 _REASONS = 5
@@ -101,8 +101,9 @@ class Predictor:
     @cached_property
     def history(self) -> History:
         """What the model reads."""
+        x = None if self.data.x is None else self.data.x[: len(self.names)]
         return History(
-            self.facts, self.names, self.num_forward_relations, self.unit, self.data.task, self.device
+            self.facts, self.names, self.num_forward_relations, self.unit, self.data.task, self.device, x
         )
 
     @cached_property
@@ -111,15 +112,21 @@ class Predictor:
 
     @explaining_memory_errors()
     def rows(
-        self, given: Mapping[str, Any], table: Any, top: int | None, explain: bool
+        self,
+        given: Mapping[str, Any],
+        table: Any,
+        top: int | None,
+        explain: bool,
+        candidates: Sequence[str] | None = None,
     ) -> list[dict[str, Any]]:
         """The named answers to the ``given`` query, or to each row of ``table``, as plain values.
 
         With a table, what is ``given`` fills its blanks.
         """
         require_top(top)
+        ids = None if candidates is None else self._candidates(candidates)
         if table is None:
-            return self._answered([self._parsed(given)], top, explain)[0]
+            return self._answered([self._parsed(given, ids)], top, explain, ids)[0]
         queries = tgkg.io.read_queries(
             table, self.data, [part for part in PARTS if given.get(part) is not None]
         )
@@ -128,12 +135,12 @@ class Predictor:
         for number, cells in enumerate(queries.parts):
             text = {part: cells.get(part) or given.get(part) for part in PARTS}
             try:
-                questions[number] = self._parsed(text, queries.order)
+                questions[number] = self._parsed(text, ids, queries.order)
             except InputError as error:
                 unanswered = {"rank": None} | {part: text[part] for part in PARTS[:4]}
                 results[number] = [unanswered | {"probability": None, "known": None, "error": str(error)}]
         for number, rows in zip(
-            questions, self._answered(list(questions.values()), top, explain), strict=True
+            questions, self._answered(list(questions.values()), top, explain, ids), strict=True
         ):
             results[number] = [row | {"error": None} for row in rows]
         return [
@@ -142,19 +149,32 @@ class Predictor:
             for row in results[number]
         ]
 
+    def _candidates(self, names: Sequence[str]) -> np.ndarray:
+        ids = self.data.entities.find_all(names, "entity")
+        if not len(ids):
+            raise InputError("--candidates names no entity.")
+        parse_names(
+            {"object": self.data.entities[ids[-1]]}, self.data, self.history
+        )  # the newest may be too new
+        return ids
+
     def _answered(
-        self, questions: list[Question], top: int | None, explain: bool
+        self, questions: list[Question], top: int | None, explain: bool, candidates: np.ndarray | None
     ) -> list[list[dict[str, Any]]]:
-        found = self._answerer(questions, top or _DEFAULT_TOP)
+        found = self._answerer(questions, top or _DEFAULT_TOP, candidates)
         results = [
             self._named(question, answers if top else _with_a_real_chance(answers), explain)
             for question, answers in zip(questions, found, strict=True)
         ]
-        self.cautions(questions)
+        self.cautions(questions, self._answerer.ignores_time)
         return results
 
-    def _parsed(self, given: Mapping[str, Any], order: str | None = None) -> Question:
+    def _parsed(
+        self, given: Mapping[str, Any], candidates: np.ndarray | None, order: str | None = None
+    ) -> Question:
         question = parse_question(given, self.data, self.history, order)
+        if candidates is not None and None not in (question.subject, question.object):
+            raise InputError("--candidates names entities, so leave out the subject or the object.")
         undated_forecast = question.time is None and self.data.task == "forecast"
         return question._replace(time=self.next_step) if undated_forecast else question
 

@@ -15,10 +15,12 @@ from tgkg.io.sources import require_unread
 from tgkg.models.average import Average
 from tgkg.models.registry import blueprint, is_registered
 from tgkg.models.settings import Settings
+from tgkg.run.concluding import conclude
 from tgkg.run.foresight import with_chances
+from tgkg.run.loading import load
 from tgkg.run.record import Record, Training
 from tgkg.run.replacing import require_free
-from tgkg.run.run import Run, load
+from tgkg.run.run import Run
 from tgkg.store.folder import RunFolder
 from tgkg.training import memory
 from tgkg.training.assessment import Assessor
@@ -67,11 +69,14 @@ def average(
         model = Average(Settings(epochs=0), *sizes, members=plans, weights=assessor.weigh(models))
         for copy, original in zip(model.members, models, strict=True):
             copy.load_state_dict(original.state_dict())
-        conclusion = assessor.conclude(model.to(place))
+        conclusion, extras = conclude(model.to(place), assessor)
     job = {"model": "average", "task": data.task, "data_hash": data.fingerprint, "settings": {}}
     training = Training(log=[], best_epoch=0, device=devices.name_of(place), precision="float32")
     record: Record = {"job": job, "refit": False, **training, **conclusion}
+    if caveats := [caveat for run in members for caveat in run.record.get("caveats", ())]:
+        record["caveats"] = [f"a member: {caveat}" for caveat in dict.fromkeys(caveats)]
     result = Run(model, data, record, place)
+    result.extras = extras
     for run in members:
         if run.known is not run.data:
             added, removed = difference(run.data, run.known)

@@ -2,10 +2,8 @@
 
 import logging
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
-
-import torch
 
 from tgkg import devices
 from tgkg.chances import asking
@@ -14,11 +12,10 @@ from tgkg.chances.forecaster import Forecaster, fit_for
 from tgkg.chances.ticks import Ticks
 from tgkg.errors import InputError
 from tgkg.models.base import Model
-from tgkg.models.registry import rebuild
 from tgkg.prediction.predictor import Predictor
 from tgkg.store.knowledge import CHANCES, CHECKED
 from tgkg.store.parts import pack_tensors, unpack_tensors
-from tgkg.training import memory
+from tgkg.training import making, memory
 from tgkg.training.assessment import Assessor
 
 if TYPE_CHECKING:
@@ -56,10 +53,9 @@ class Foresight:
             return Assessor(run.data, run.device).baseline(run.record["baseline_scale"])
         if not self.is_refitted:
             return run.model
-        with torch.random.fork_rng(devices=[]):
-            model = rebuild(run.record["checked_model"], type(run.model))
-        model.load_state_dict(unpack_tensors(run.extras[CHECKED]))
-        return model.to(run.device).eval()
+        weights = unpack_tensors(run.extras[CHECKED])
+        history = partial(Assessor(run.data, run.device).history, "train")
+        return making.restored(run.record["checked_model"], weights, type(run.model), history).to(run.device)
 
     def checked_predictor(self) -> Predictor:
         """That model with the facts of training, which no update has changed."""

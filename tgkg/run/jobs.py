@@ -1,19 +1,29 @@
 """A job: all that decides a training's result, on any machine. It is the model, settings, seed and data."""
 
+import json
+import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
+from numbers import Integral
 from typing import Any
 
 import torch
 
 import tgkg
-from tgkg.data.dataset import TemporalDataset
+from tgkg.data.dataset import TASKS, TemporalDataset
 from tgkg.errors import InputError
 from tgkg.models.base import Model
 from tgkg.models.registry import choose_settings, model_name
 from tgkg.models.settings import Settings
-from tgkg.store.folder import RunFolder
+from tgkg.store.folder import RunFolder, as_json
 from tgkg.store.upgrade import upgraded_job
+
+_OPTIONAL = ("features", "warm_start")
+_DIFFERENCES = {
+    "data_hash": "the data differs",
+    "features": "the features differ",
+    "warm_start": "--init differs",
+}
 
 
 def only_task(kind: type[Model]) -> str | None:
@@ -35,6 +45,8 @@ def data_for(
         reader = {name: options[name] for name in READER_OPTIONS if name in options.keys() - own}
         options = {name: value for name, value in options.items() if name not in reader}
         data = tgkg.load_dataset(data, task=task or only_task(kind), **reader)
+    if isinstance(kind.tasks, str) or not kind.tasks or not set(kind.tasks) <= set(TASKS):
+        raise InputError(f"{kind.__name__}.tasks must be a tuple from {TASKS}, not {kind.tasks!r}.")
     chosen = data.for_task(task or (data.task if data.task in kind.tasks else kind.tasks[0]))
     if chosen.task not in kind.tasks:
         raise InputError(f"The model {model_name(kind)} cannot {task}. It takes --task {kind.tasks[0]}.")
@@ -57,12 +69,14 @@ def define_job(
     device: torch.device,
 ) -> tuple[dict[str, Any], Settings]:
     """The job as plain values, and its settings. ``device_defaults`` holds those that the device chose."""
-    if seed < 0:
-        raise InputError(f"--seed must be 0 or more, not {seed}.")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"--seed must be a whole number, 0 or more, not {seed!r}.")
     offered = kind.device_defaults(data.num_entities, device)
     by_device = {name: value for name, value in offered.items() if name not in changes}
-    settings = replace(choose_settings(kind, data.name, preset, changes), **by_device)
-    job = {"model": model_name(kind), "task": data.task, "seed": seed, "data_hash": data.fingerprint}
+    settings = replace(choose_settings(kind, data.preset_name, preset, changes), **by_device)
+    job = {"model": model_name(kind), "task": data.task, "seed": int(seed), "data_hash": data.fingerprint}
+    if data.features:
+        job["features"] = {name: zlib.crc32(table.tobytes()) for name, table in data.features.items()}
     return job | {"settings": asdict(settings), "device_defaults": by_device}, settings
 
 
@@ -77,12 +91,12 @@ def resumed_job(
     saved = upgraded_job(saved, job, data)
     kept = {name: value for name, value in saved["device_defaults"].items() if name in job["device_defaults"]}
     resumed = {**job, "settings": job["settings"] | kept, "device_defaults": job["device_defaults"] | kept}
-    was, now = ({**one, **one["settings"]} for one in (saved, resumed))
-    nested = ("settings", "device_defaults")
-    changed = [name for name in now if name not in nested and was.get(name) != now[name]]
+    was, now = (json.loads(as_json({**one, **one["settings"]})) for one in (saved, resumed))
+    nested = ("settings", "device_defaults", "caveats")
+    changed = [name for name in (*now, *_OPTIONAL) if name not in nested and was.get(name) != now.get(name)]
     changes = [
-        "the data differs" if name == "data_hash" else f"{name} was {was.get(name)} and is now {now[name]}"
-        for name in (["model"] if "model" in changed else changed)
+        _DIFFERENCES.get(name) or f"{name} was {was.get(name)} and is now {now[name]}"
+        for name in (["model"] if "model" in changed else dict.fromkeys(changed))
     ]
     if changes:
         raise OtherJob(

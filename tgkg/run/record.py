@@ -2,7 +2,6 @@
 
 from typing import Any, NotRequired, TypedDict
 
-from tgkg.training.assessment import Conclusion
 from tgkg.training.trainer import Epoch
 
 
@@ -17,11 +16,22 @@ class Training(TypedDict):
     captured: NotRequired[bool]
 
 
+class Conclusion(TypedDict):
+    """What a run records of a finished model."""
+
+    temperature: float
+    baseline_scale: float
+    metrics: dict[str, Any]
+    signature: NotRequired[list[list[float]]]  # some scores of a user's class
+
+
 class Record(Training, Conclusion):
     """A run's :class:`Training` and results. The last four keys come with saving it."""
 
     job: dict[str, Any]  # see jobs.py
     refit: bool
+    validations: NotRequired[list[float]]  # the figures on which the model's select chose
+    caveats: NotRequired[list[str]]  # what the protocol's label must add
     diverged_in: NotRequired[int]  # the epoch whose loss became NaN
     checked_model: NotRequired[dict[str, Any]]  # the blueprint of the model from before a refit
     refit_log: NotRequired[list[Epoch]]

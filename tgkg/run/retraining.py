@@ -18,8 +18,9 @@ from tgkg.run.averaging import average
 from tgkg.run.fitting import fit_run, train
 from tgkg.run.foresight import with_chances
 from tgkg.run.jobs import OtherJob, define_job, resumed_job
+from tgkg.run.loading import load
 from tgkg.run.replacing import finish
-from tgkg.run.run import Run, load
+from tgkg.run.run import Run
 from tgkg.store.folder import FINISHED, UNFINISHED, RunFolder
 from tgkg.store.knowledge import Knowledge
 from tgkg.store.upgrade import upgraded_job
@@ -70,6 +71,7 @@ def retrain(
     run: Run | str | os.PathLike[str],
     out: str | os.PathLike[str] | None = None,
     *,
+    model: str | type[Model] | None = None,
     device: str | torch.device | None = None,
     refit: bool | None = None,
     progress: bool = True,
@@ -82,12 +84,13 @@ def retrain(
     Args:
         run: A run or its folder.
         out: Another folder for the new run. By default it replaces the old one.
+        model: For a folder, as for :func:`tgkg.load`.
         device: By default the device of a loaded run, or else a GPU if there is one.
         refit: Whether to end by training on all splits, and so on the latest facts. By default as before.
         progress: Whether to show progress on standard error.
         settings: Changes to the model's settings.
     """
-    old = run if isinstance(run, Run) else load(run, device=device)
+    old = run if isinstance(run, Run) else load(run, model, device)
     place = old.device if device is None else devices.choose_device(device)
     if refit and isinstance(old.model, Average):
         raise InputError("An average is weighted on validation, so it takes no --refit.")

@@ -5,7 +5,6 @@ import json
 import logging
 import os
 import platform
-import statistics
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import cached_property
@@ -16,26 +15,24 @@ from typing import TYPE_CHECKING, Any, cast
 import torch
 
 import tgkg
-from tgkg import devices
 from tgkg.data.changes import ChangeLog, Difference, holds
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import SPLITS
 from tgkg.errors import InputError, counted, require_choice
-from tgkg.evaluation.protocol import Protocol
 from tgkg.models.base import Model
-from tgkg.models.catalogue import DEFAULT_MODEL
-from tgkg.models.registry import blueprint, model_name, rebuild
+from tgkg.models.registry import blueprint, model_name
+from tgkg.models.weights import weights_of
 from tgkg.prediction.predictor import Predictor
+from tgkg.run.evaluations import Evaluations
 from tgkg.run.forecasts import Forecasts
+from tgkg.run.other_data import require_features
 from tgkg.run.record import Record
 from tgkg.run.replacing import require_free, require_no_loss
 from tgkg.run.updates import Outcome, Request, plan
-from tgkg.run.verdict import verdict
 from tgkg.store.folder import FINISHED, RunFolder
 from tgkg.store.knowledge import EXTRA_PARTS, TRAINED_PARTS, Knowledge
-from tgkg.store.parts import pack_data, pack_tensors, unpack_data, unpack_tensors
-from tgkg.training import memory, processes
-from tgkg.training.assessment import Assessor
+from tgkg.store.parts import pack_data, pack_tensors
+from tgkg.training import memory
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,7 +47,7 @@ def _identity(record: Mapping[str, Any]) -> str:
     return json.dumps([record["job"], [record["files"][part] for part in TRAINED_PARTS]])
 
 
-class Run(Forecasts):
+class Run(Evaluations, Forecasts):
     """What :func:`tgkg.train` returns and :func:`tgkg.load` gives back.
 
     Attributes:
@@ -67,8 +64,9 @@ class Run(Forecasts):
         self.device = device
         self.knowledge = Knowledge(data, ChangeLog())
         self.path: Path | None = None
-        self.extras: dict[str, bytes] = {}  # the folder's parts for chances
+        self.extras: dict[str, bytes] = {}  # the folder's parts for chances and ranks
         self._foresight: Foresight | None = None
+        self._measured = self._saved = self._state()
 
     def __repr__(self) -> str:
         return f"Run({self.name!r}, test MRR {self.metrics['test']['mrr']:.4f})"
@@ -84,51 +82,20 @@ class Run(Forecasts):
         return self.knowledge.known
 
     @property
-    def metrics(self) -> dict[str, Any]:
-        """The results from the end of training, in the form that :meth:`evaluate` returns."""
-        return self._labelled(self.record["metrics"])
+    def learned(self) -> tuple[str, ...]:
+        """The splits of ``data`` that the model has trained on."""
+        return SPLITS if self.record["refit"] else ("train",)
 
-    def _labelled(self, results: dict[str, Any]) -> dict[str, Any]:
-        seconds = [entry["seconds"] for entry in self.record["log"]]
-        warm = seconds[1:] or seconds or [0.0]  # the first epoch holds the warm-up
-        return {
-            "model": self.name,
-            "seconds_per_epoch": statistics.median(warm),
-            "best_epoch": self.record["best_epoch"],
-            "temperature": self.record["temperature"],
-            "refit": self.record["refit"],
-            **{key: self.record.get(key) for key in ("device", "precision")},
-            **results,
-            "verdict": verdict({"model": self.name, **results}, DEFAULT_MODEL),
-            "protocol": results["protocol"] + ("; measured before the refit" if self.record["refit"] else ""),
-        }
+    @property
+    def built_on(self) -> tuple[str, ...]:
+        """The splits that its ``build`` was given. A model that learns nothing is not refitted."""
+        return SPLITS if self.record.get("refit_log") else ("train",)
 
-    def evaluate(
-        self,
-        filter: str = "time",
-        multi_step: bool = False,
-        intervals: str = "mean",
-        filter_test: bool = True,
-    ) -> dict[str, Any]:
-        """Ranks valid and test again, beside the baseline. See :class:`~tgkg.evaluation.Protocol`.
-
-        A refitted model has trained on those facts, so its run returns the results from before the refit.
-        """
-        protocol = Protocol(filter, multi_step, intervals, filter_test)
-        if self.record["refit"]:
-            if protocol != Protocol():
-                raise InputError(
-                    "This run was refitted on its test facts, so it has only the default figures from before "
-                    "that. Train without --refit to use another protocol."
-                )
-            return self.metrics
-        assessor = Assessor(self.data, self.device)
-        baseline = assessor.baseline(self.record["baseline_scale"])
-        with devices.using(self.device), memory.explaining_memory_errors(), memory.recycling_memory():
-            processes.join(self.device)
-            return self._labelled(
-                assessor.metrics(self.model, self.record["temperature"], baseline, protocol)
-            )
+    def names_in(self, source: Any, data: TemporalDataset) -> list[str] | None:
+        """The names of some entities of ``data``, from a file or as they are given."""
+        if isinstance(source, os.PathLike) or (isinstance(source, str) and source not in data.entities):
+            return tgkg.io.read_names(source, data)
+        return None if source is None else [source] if isinstance(source, str) else list(map(str, source))
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -146,7 +113,7 @@ class Run(Forecasts):
         return kept
 
     def _predictor_for(self, known: TemporalDataset) -> Predictor:
-        learned = self.data.part(*(SPLITS if self.record["refit"] else ["train"]))
+        learned = self.data.part(*self.learned)
         return Predictor(self.model, known, learned, self.data.unit, self.record["temperature"], self.device)
 
     def predict(
@@ -160,6 +127,7 @@ class Run(Forecasts):
         queries: "str | os.PathLike[str] | pd.DataFrame | None" = None,
         top: int | None = None,
         explain: bool = False,
+        candidates: Any = None,
     ) -> "pd.DataFrame":
         """Ranks what could fill the one part of a fact that is left out.
 
@@ -174,6 +142,7 @@ class Run(Forecasts):
                 the row's number from 1, its other columns, and ``error``, which marks the rows that failed.
             top: The number of answers to each query. By default up to 10, but none with no real chance.
             explain: Whether to add ``evidence``: a list of ``weight`` and ``facts`` for each answer.
+            candidates: The entities among which the probability is shared: their names, or a file of them.
 
         Returns:
             Rows of ``rank``, ``subject``, ``relation``, ``object``, ``time``, ``probability`` and ``known``,
@@ -182,7 +151,9 @@ class Run(Forecasts):
         import pandas as pd
 
         given = {"subject": subject, "relation": relation, "object": object, "time": time, "end": end}
-        return pd.DataFrame(self.predictor.rows(given, queries, top, explain))
+        return pd.DataFrame(
+            self.predictor.rows(given, queries, top, explain, self.names_in(candidates, self.known))
+        )
 
     def embeddings(self, kind: str = "entities") -> "pd.DataFrame":
         """The learned vector of each of the ``"entities"`` or ``"relations"``, indexed by name."""
@@ -219,6 +190,8 @@ class Run(Forecasts):
             ``closed`` or ``corrected``. Its ``summary`` also has the new names, their twins and the present.
         """
         request = Request.read(self.known, new, remove, undo, options)
+        if request.new is not None:
+            require_features(self, request.new)
         with ExitStack() as stack:
             before = self.knowledge
             if self.path is not None:
@@ -242,11 +215,12 @@ class Run(Forecasts):
             part: name for part, name in saved["files"].items() if part in (*TRAINED_PARTS, *EXTRA_PARTS)
         }
         parts = knowledge.parts(self.data) | (self.extras if extras else {})
-        self.record = cast(Record, folder.write(FINISHED, saved | {"files": files}, parts))
+        written = folder.write(FINISHED, saved | {"files": files}, parts)
+        self.record = {**self.record, "files": written["files"], "format_version": written["format_version"]}
 
     def save_extras(self) -> None:
-        """Adds newly fitted chances to the run's folder, if it has one."""
-        if self.path is not None:
+        """Adds newly fitted chances to the run's folder, if that holds this very model."""
+        if self.path is not None and self._saved == self._state():
             folder = RunFolder(self.path)
             with folder.locked():
                 self._write_beside_weights(folder, self.saved_knowledge(), extras=True)
@@ -297,13 +271,15 @@ class Run(Forecasts):
 
     def write(self, folder: RunFolder) -> None:
         """Replaces the run in a folder whose lock the caller holds."""
-        parts = {"weights.safetensors": pack_tensors(self.model.state_dict())} | pack_data(self.data, "data")
+        self.keep_figures_true()
+        parts = {"weights.safetensors": pack_tensors(weights_of(self.model))} | pack_data(self.data, "data")
         parts |= self.knowledge.parts(self.data) | self.extras
         versions = {"tgkg": tgkg.__version__, "python": platform.python_version()}
         versions |= {name: version(name) for name in ("torch", "torch-geometric", "numpy")}
-        record = {"versions": versions, "model": blueprint(self.model), **self.record, "files": {}}
+        record = {"versions": versions, **self.record, "model": blueprint(self.model), "files": {}}
         self.record = cast(Record, folder.write(FINISHED, record, parts))
         self.path = folder.path.resolve()
+        self._saved = self._measured
         folder.discard_checkpoint()
 
     def save(
@@ -317,36 +293,3 @@ class Run(Forecasts):
             elif not discard_changes:
                 require_no_loss(folder, self.known)
             self.write(folder)
-
-
-def load(
-    path: str | os.PathLike[str], model: type[Model] | None = None, device: str | torch.device | None = None
-) -> Run:
-    """Opens a run folder. No code in it is run.
-
-    Args:
-        path: The folder.
-        model: The class of the model, if it is your own.
-        device: By default a GPU, if there is one, whatever the run was trained on.
-    """
-    folder = RunFolder(path)
-    place = devices.choose_device(device)
-    try:
-        with memory.explaining_memory_errors(), torch.random.fork_rng(devices=[]):
-            record, parts = folder.read()
-            network = rebuild(record["model"], model)
-            network.load_state_dict(unpack_tensors(parts["weights.safetensors"]))
-            run = Run(network, unpack_data(parts, "data"), cast(Record, record), place)
-            run.knowledge = Knowledge.read(record, parts, run.data)
-            run.extras = {part: parts[part] for part in EXTRA_PARTS if part in parts}
-        repr(run)  # reads the record's other fields, so that a missing one is found now
-    except (KeyError, TypeError, RuntimeError) as error:
-        raise folder.damaged(f"{FINISHED} does not fit its files ({error})") from error
-    with memory.explaining_memory_errors():
-        network.to(place)
-    run.path = folder.path.resolve()
-    if epoch := run.record.get("diverged_in"):
-        logger.warning(
-            f"The training of {path} diverged in epoch {epoch}. The run has the last good weights."
-        )
-    return run

@@ -22,7 +22,7 @@ def verdict(results: Mapping[str, Any], default_model: str) -> str:
         other = "" if model == default_model else f"--model {default_model}, "
         advice = f"Try {other}more --epochs, tgkg tune or more data; or use --model recurrence."
         sentences = [f"{model} {outcome}: {figures}.", advice]
-    if test.get("objects") and test.get("subjects"):
+    if all(test.get(side, {}).get("queries") for side in ("objects", "subjects")):
         objects, subjects = (test[side]["hits@1"] for side in ("objects", "subjects"))
         sentences.append(
             f"Its first answer was right for {objects:.0%} of the questions about an object, "

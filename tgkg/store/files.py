@@ -11,16 +11,16 @@ from tgkg.io.sources import require_unread
 from tgkg.store.folder import RunFolder, write_through
 
 
-def require_new(path: Path, overwrite: bool, runs: Iterable[Path | None] = ()) -> None:
+def require_new(path: Path, overwrite: bool, runs: Iterable[Path | None] = (), option: str = "--out") -> None:
     """Refuses a folder, a path that may not be replaced, any run's file, and a link into ``runs``."""
     if os.path.isdir(path):  # noqa: PTH112 (os.path does not raise on an impossible name)
-        raise InputError(f"{path} is a folder. Give --out the name of a file.")
+        raise InputError(f"{path} is a folder. Give {option} the name of a file.")
     require_unread([path], [run / name for run in runs if run for name in RunFolder(run).own_names()])
     target = Path(os.path.realpath(path))
     if target.name in RunFolder(target.parent).own_names():
-        raise InputError(f"{path} belongs to the run in {target.parent}. Use another --out.")
+        raise InputError(f"{path} belongs to the run in {target.parent}. Use another {option}.")
     if os.path.lexists(path) and not overwrite:
-        raise InputError(f"{path} exists. Use another --out, or --overwrite to replace it.")
+        raise InputError(f"{path} exists. Use another {option}, or --overwrite to replace it.")
 
 
 def write_file(path: Path, content: bytes, overwrite: bool) -> None:

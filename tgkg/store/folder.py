@@ -42,6 +42,17 @@ def write_through(path: Path, content: bytes) -> None:
         os.fsync(file.fileno())
 
 
+def _plain(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise InputError(f"A run cannot store {value!r}. Settings and sizes must be numbers, text or lists.")
+    return value.tolist()
+
+
+def as_json(record: Any) -> str:
+    """A record as a manifest holds it. NumPy's and torch's numbers become plain ones."""
+    return json.dumps(record, indent=1, ensure_ascii=False, default=_plain)
+
+
 class DamagedRun(InputError):
     """A run that cannot be read."""
 
@@ -120,7 +131,10 @@ class RunFolder:
         """The content of a manifest."""
         if not self.has(manifest):
             if self.has(UNFINISHED):
-                raise InputError(f"The run in {self.path} is unfinished. Repeat its command with --resume.")
+                raise InputError(
+                    f"The run in {self.path} is unfinished. Repeat its command with --resume, "
+                    "or evaluate its best epoch so far with --unfinished."
+                )
             raise InputError(f"There is no run in {self.path}: it has no {manifest}. Train with --out first.")
         try:
             record = json.loads((self.path / manifest).read_bytes())
@@ -194,10 +208,11 @@ class RunFolder:
             listed = self._listed()
             names = {part: self._name_for(part, content, listed) for part, content in parts.items()}
             saved = {**record, "format_version": FORMAT_VERSION, "files": record.get("files", {}) | names}
+            text = as_json(saved)
             with self._replacing(listed.union(names.values())):
                 for part, content in parts.items():
                     self._replace(names[part], content)
-                self._replace(manifest, json.dumps(saved, indent=1, ensure_ascii=False).encode())
+                self._replace(manifest, text.encode())
         return saved
 
     def discard_checkpoint(self) -> None:

@@ -12,7 +12,8 @@ TRAINED_PARTS = ("weights.safetensors", "data.json", "data.safetensors")
 """The parts that tell one run from another."""
 CHANCES = "chances.safetensors"
 CHECKED = "checked.safetensors"  # the weights from before a refit, to which validation and test are new
-EXTRA_PARTS = (CHANCES, CHECKED)
+RANKS = "ranks.safetensors"  # of each valid and test query
+EXTRA_PARTS = (CHANCES, CHECKED, RANKS)
 
 
 class Knowledge(NamedTuple):

@@ -7,6 +7,7 @@ from dataclasses import asdict
 import numpy as np
 import safetensors.numpy
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from tgkg.data.calendar import Calendar
@@ -17,6 +18,7 @@ from tgkg.data.vocabulary import Vocabulary
 
 _PLAIN_FIELDS = ("task", "name", "dropped", "as_of", "reader", "layout", "trusted_until")
 _VOCABULARIES = ("entities", "relations")
+_COMPLEX, _INDICES, _SIZE = "..complex", "..indices", "..size"  # no weight's name has two dots in a row
 
 
 def pack_data(data: TemporalDataset, stem: str) -> dict[str, bytes]:
@@ -26,7 +28,9 @@ def pack_data(data: TemporalDataset, stem: str) -> dict[str, bytes]:
         names = getattr(data, name).names
         keys = getattr(data, name).keys
         header[name] = {"names": names, "keys": None if keys == names else keys}
-    columns = {name: np.ascontiguousarray(column) for name, column in data.facts.columns().items()}
+    columns = {
+        name: np.ascontiguousarray(column) for name, column in (data.facts.columns() | data.features).items()
+    }
     return {
         f"{stem}.json": json.dumps(header, ensure_ascii=False).encode(),
         f"{stem}.safetensors": safetensors.numpy.save(columns),
@@ -36,8 +40,10 @@ def pack_data(data: TemporalDataset, stem: str) -> dict[str, bytes]:
 def unpack_data(parts: Mapping[str, bytes], stem: str) -> TemporalDataset:
     """The inverse of :func:`pack_data`."""
     header = json.loads(parts[f"{stem}.json"])
+    columns = safetensors.numpy.load(parts[f"{stem}.safetensors"])
     return TemporalDataset(
-        facts=Facts(**safetensors.numpy.load(parts[f"{stem}.safetensors"])),
+        x=columns.pop("x", None),
+        facts=Facts(**columns),
         calendar=Calendar(**header["calendar"]),
         entities=Vocabulary(**header["entities"]),
         relations=Vocabulary(**header["relations"]),
@@ -59,13 +65,36 @@ def unpack_log(parts: Mapping[str, bytes]) -> ChangeLog:
     return ChangeLog(unpack_data(parts, "changes"), tuple(json.loads(parts["log.json"])))
 
 
+def _storable(name: str, value: Tensor) -> dict[str, Tensor]:
+    """A tensor as the real, dense ones that safetensors takes. Their names say what they are part of."""
+    if value.layout != torch.strided:
+        value = value.to_sparse_coo().coalesce()
+        structure = {name + _INDICES: value.indices(), name + _SIZE: torch.tensor(value.shape)}
+        return structure | _storable(name, value.values())
+    return (
+        {name + _COMPLEX: torch.view_as_real(value.resolve_conj())} if value.is_complex() else {name: value}
+    )
+
+
 def pack_tensors(tensors: Mapping[str, Tensor]) -> bytes:
     """Tensors from any device. Each is copied, as safetensors refuses those that share memory."""
     return safetensors.torch.save(
-        {name: value.to("cpu", copy=True).contiguous() for name, value in tensors.items()}
+        {
+            key: part.contiguous()
+            for name, value in tensors.items()
+            for key, part in _storable(name, value.to("cpu", copy=True)).items()
+        }
     )
 
 
 def unpack_tensors(content: bytes) -> dict[str, Tensor]:
     """The inverse of :func:`pack_tensors`, on the CPU."""
-    return safetensors.torch.load(content)
+    tensors = safetensors.torch.load(content)
+    for key in [key for key in tensors if key.endswith(_COMPLEX)]:
+        tensors[key.removesuffix(_COMPLEX)] = torch.view_as_complex(tensors.pop(key))
+    for name in [key.removesuffix(_INDICES) for key in tensors if key.endswith(_INDICES)]:
+        indices, size = tensors.pop(name + _INDICES), tensors.pop(name + _SIZE).tolist()
+        tensors[name] = torch.sparse_coo_tensor(
+            indices, tensors[name], size, check_invariants=True
+        ).coalesce()
+    return tensors

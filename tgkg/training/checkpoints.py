@@ -4,12 +4,17 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+import torch
+
+from tgkg.data.dataset import TemporalDataset
+from tgkg.models.registry import blueprint
 from tgkg.store.folder import UNFINISHED, RunFolder
-from tgkg.store.knowledge import CHECKED
-from tgkg.store.parts import pack_tensors, unpack_tensors
+from tgkg.store.knowledge import EXTRA_PARTS
+from tgkg.store.parts import pack_data, pack_tensors, unpack_tensors
 from tgkg.training import processes
 from tgkg.training.trainer import Trainer
 
+STATE = "state.safetensors"
 _BYTES_PER_SECOND = 2e8
 _MOST_TIME_SAVING = 0.1
 
@@ -37,7 +42,9 @@ class Checkpoints:
         self._saved_at = time.monotonic()
         self._found = processes.from_first(self._read) if resume else None
         self.before_refit: Mapping[str, Any] | None = self._found[0]["before_refit"] if self._found else None
-        self.extras = {CHECKED: self._found[1][CHECKED]} if self._found and CHECKED in self._found[1] else {}
+        parts = self._found[1] if self._found else {}
+        self.extras = {part: parts[part] for part in EXTRA_PARTS if part in parts}
+        self._data_files: dict[str, str] = {}
 
     def _read(self) -> tuple[dict[str, Any], dict[str, bytes]] | None:
         if self.folder is None or not self.folder.has(UNFINISHED):
@@ -48,17 +55,29 @@ class Checkpoints:
         """Puts the first trainer that asks into the saved state, if there is one."""
         if self._found is not None:
             record, parts = self._found
-            trainer.restore(record["log"], unpack_tensors(parts["state.safetensors"]))
+            trainer.restore(record["log"], unpack_tensors(parts[STATE]))
             self._found = None
 
-    def save(self, trainer: Trainer) -> None:
-        """Saves the trainer's state, if that is due."""
+    def save(self, trainer: Trainer, data: TemporalDataset) -> None:
+        """Saves the trainer's state, if that is due. With the data, it can be loaded meanwhile."""
         if self.folder is None or processes.number() > 0:
             return
         state = trainer.state()
-        seconds = sum(tensor.nbytes for tensor in state.values()) / _BYTES_PER_SECOND
+        seconds = (
+            sum(tensor.nbytes for tensor in state.values() if tensor.layout == torch.strided)
+            / _BYTES_PER_SECOND
+        )
         if seconds <= _MOST_TIME_SAVING * max(time.monotonic() - self._saved_at, 1):
-            record: dict[str, Any] = {"job": self.job, "log": trainer.log, "before_refit": self.before_refit}
-            record["retraining"] = self.retraining
-            self.folder.write(UNFINISHED, record, {"state.safetensors": pack_tensors(state)} | self.extras)
+            record = {
+                "job": self.job,
+                "model": blueprint(trainer.model),
+                "log": trainer.log,
+                "before_refit": self.before_refit,
+                "retraining": self.retraining,
+                "files": self._data_files,
+            }
+            parts = {STATE: pack_tensors(state)} | self.extras
+            parts |= {} if self._data_files else pack_data(data, "data")
+            files = self.folder.write(UNFINISHED, record, parts)["files"]
+            self._data_files = {part: name for part, name in files.items() if part.startswith("data.")}
             self._saved_at = time.monotonic()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from tgkg.devices import profile
+from tgkg.errors import InputError
 from tgkg.models.settings import Settings
 
 _RISE = 0.15  # the share of a cycle in which the rate rises,
@@ -15,10 +16,16 @@ _FIRST_RATE = 0.04  # from this share of the highest
 _EPSILON = 1e-10  # as in torch's Adagrad
 
 
+def as_real(tensor: Tensor) -> Tensor:
+    """A view with the two parts of each complex number side by side."""
+    return torch.view_as_real(tensor) if tensor.is_complex() else tensor
+
+
 def _adagrad(
     weights: list[Tensor], gradients: list[Tensor], sums: list[Tensor], lr: Tensor, decay: float
 ) -> None:
-    for weight, gradient, total in zip(weights, gradients, sums, strict=True):
+    for parts in zip(weights, gradients, sums, strict=True):
+        weight, gradient, total = map(as_real, parts)
         gradient = gradient.add(weight, alpha=decay) if decay else gradient
         weight.sub_(lr * gradient / (total.addcmul_(gradient, gradient).sqrt() + _EPSILON))
 
@@ -47,16 +54,21 @@ class CapturableAdagrad(torch.optim.Optimizer):
 
 def make_optimizer(parameters: list[Tensor], settings: Settings, sparse: bool) -> torch.optim.Optimizer:
     """The optimiser that ``settings`` name. Its rate is a tensor on the parameters' device."""
+    if any(weight.layout != torch.strided for weight in parameters):
+        raise InputError(
+            "No optimizer takes a parameter that is a sparse tensor. Learn its values as a dense one."
+        )
     device = parameters[0].device
     decay = settings.weight_decay
     capturable = profile(device).captures
+    fused = not (sparse or any(weight.is_complex() for weight in parameters))
     lr = torch.tensor(settings.lr, device=device)
     if settings.optimizer != "adagrad":
         kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-        return kind(parameters, lr, weight_decay=decay, fused=True, capturable=capturable)
+        return kind(parameters, lr, weight_decay=decay, fused=fused, capturable=capturable)
     if capturable:
         return CapturableAdagrad(parameters, lr, decay)
-    return torch.optim.Adagrad(parameters, lr, weight_decay=decay, fused=not sparse)
+    return torch.optim.Adagrad(parameters, lr, weight_decay=decay, fused=fused)
 
 
 def rate_factor(schedule: str, progress: float) -> float:

@@ -72,4 +72,5 @@ def add_up(tensors: list[Tensor]) -> None:
 def copy_from_first(tensors: Iterable[Tensor]) -> None:
     """Gives every process the values of process 0."""
     for tensor in tensors if count() > 1 else ():
-        dist.broadcast(tensor, 0)
+        if tensor.layout == torch.strided:  # a sparse buffer is a structure, which training leaves alone
+            dist.broadcast(tensor, 0)

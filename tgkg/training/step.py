@@ -14,11 +14,12 @@ from torch import Tensor
 
 from tgkg import devices
 from tgkg.data.history import Batch, History
-from tgkg.errors import gist
+from tgkg.errors import InputError, gist
 from tgkg.models.base import Model
+from tgkg.models.weights import trainable
 from tgkg.nn.shares import sharing
 from tgkg.training import processes
-from tgkg.training.optimizers import CapturableAdagrad, make_optimizer
+from tgkg.training.optimizers import CapturableAdagrad, as_real, make_optimizer
 from tgkg.training.replay import Replay
 
 logger = logging.getLogger(__name__)
@@ -31,9 +32,11 @@ _IDLE_ADVICE = "TensorFloat32 tensor cores|Torchinductor does not support code g
 
 def precision_for(model: Model, device: torch.device) -> torch.dtype:
     """The type in which training multiplies large matrices. Weights and evaluation stay in float32."""
-    learns = model.settings.epochs > 0 and any(weight.requires_grad for weight in model.parameters())
+    learns = model.settings.epochs > 0 and bool(trainable(model))
     pays = not (model.varying_sizes and devices.profile(device).kernel_per_size)
-    lowered = learns and model.settings.tuned and pays and devices.has_bfloat16(device)
+    lowered = (
+        learns and model.allows_bfloat16 and model.settings.tuned and pays and devices.has_bfloat16(device)
+    )
     return torch.bfloat16 if lowered else torch.float32
 
 
@@ -75,7 +78,7 @@ class Step:
         device = history.device
         self.precision = precision_for(model, device)
         self.sparse = _takes_sparse_gradients(model, device) and model.use_sparse_gradients()
-        self.weights: list[Tensor] = [weight for weight in model.parameters() if weight.requires_grad]
+        self.weights = trainable(model)
         self.optimizer = make_optimizer(self.weights, model.settings, self.sparse)
         self.compiled = self._compiling_failed = False
         if not self.sparse and _should_compile(model, history, steps_per_epoch):
@@ -174,7 +177,14 @@ class Step:
         with torch.autocast(self.history.device.type, torch.bfloat16, lowered, keeps_casts):
             loss = self.model.loss(batch, self.history)
         loss = loss if share == 1 else loss * share
+        if not loss.requires_grad:
+            raise InputError(
+                "The loss depends on no weight of the model. If it learns nothing, set epochs=0."
+            )
         loss.backward()
+        for weight in () if self.sparse else self.weights:
+            if weight.grad is not None and weight.grad.is_sparse:
+                weight.grad = weight.grad.to_dense()
         return loss.detach().float()
 
     def _shared_backward(self, batch: Batch) -> Tensor:
@@ -189,7 +199,7 @@ class Step:
         gradients = [
             torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in self.weights
         ]
-        processes.add_up([loss, users, *gradients])
+        processes.add_up([loss, users, *map(as_real, gradients)])
         for weight, gradient, used in zip(self.weights, gradients, users.tolist(), strict=True):
             weight.grad = gradient if used else None
         return loss

@@ -13,13 +13,16 @@ from torch import Tensor
 from tgkg import devices
 from tgkg.data.history import Batch, History
 from tgkg.models.base import Model
+from tgkg.models.weights import load_weights, trainable, waiting, weights_of
 from tgkg.training import processes
 from tgkg.training.optimizers import rate_factor
 from tgkg.training.step import Step
 
+_SHAPING = 2**31  # stands for an epoch that no training reaches
+
 
 class Diverged(ArithmeticError):
-    """The loss or a weight is no longer finite."""
+    """The loss or a weight is no longer finite. Its argument is the loss."""
 
 
 class Epoch(TypedDict):
@@ -32,12 +35,23 @@ class Epoch(TypedDict):
 
 
 def seeded_for(seed: int, epoch: int, device: torch.device) -> AbstractContextManager[None]:
-    """Seeds torch for one epoch, so that a resumed run draws what an unbroken one would."""
+    """Seeds all generators for one epoch, so that a resumed run draws what an unbroken one would."""
     return devices.seeded(int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0]), device)
 
 
 def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
+
+
+def best_epoch_of(log: Sequence[Epoch]) -> int:
+    """The epoch with the highest validation MRR, the earliest on a tie; or else the latest."""
+    validated = [entry for entry in log if "valid_mrr" in entry]
+    return max(validated, key=lambda entry: entry["valid_mrr"])["epoch"] if validated else len(log)
+
+
+def best_weights_in(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The weights of the best epoch, from a saved :meth:`Trainer.state`."""
+    return _under("best.", state) or _under("model.", state)
 
 
 class Trainer:
@@ -64,12 +78,21 @@ class Trainer:
         self._best: dict[str, Tensor] = {}
         self._saved_optimizer: dict[str, Tensor] = {}
         self.step: Step | None = None
+        if waiting(model):
+            self._settle_shapes()
+
+    @torch.no_grad()
+    def _settle_shapes(self) -> None:
+        """Lazy parameters learn their shapes from a first call, which the optimiser must wait for."""
+        was_training = self.model.training
+        with seeded_for(self.seed, _SHAPING, self.history.device):
+            self.model.eval().loss(self.model.batches(self.history)[0], self.history)
+        self.model.train(was_training)
 
     @property
     def best_epoch(self) -> int:
         """The epoch with the highest validation MRR, the earliest on a tie; or else the latest."""
-        validated = [entry for entry in self.log if "valid_mrr" in entry]
-        return max(validated, key=lambda entry: entry["valid_mrr"])["epoch"] if validated else len(self.log)
+        return best_epoch_of(self.log)
 
     def _out_of_patience(self) -> bool:
         since_best = sum("valid_mrr" in entry for entry in self.log[self.best_epoch :])
@@ -89,7 +112,7 @@ class Trainer:
         """
         settings = self.model.settings
         last = settings.epochs if last is None else last
-        learns = next(self.model.parameters(), None) is not None
+        learns = bool(trainable(self.model))
         while learns and len(self.log) < last and not self._out_of_patience():
             with seeded_for(self.seed, len(self.log) + 1, self.history.device):
                 entry = self._train_epoch(track)
@@ -98,28 +121,44 @@ class Trainer:
                     entry["valid_mrr"] = self._validated(self.validate)
             self.log.append(entry)
             if self.best_epoch == entry["epoch"]:
-                self._best = {name: value.clone() for name, value in self.model.state_dict().items()}
+                self._best = {name: value.clone() for name, value in weights_of(self.model).items()}
             yield entry
 
     def _train_epoch(self, track: Callable[[Sequence[Batch]], Iterator[Batch]]) -> Epoch:
         settings = self.model.settings
-        device = self.history.device
         done = len(self.log)
         started = time.perf_counter()
         batches = self.model.train().batches(self.history)
+
+        def rate_at(position: int) -> float:
+            progress = (done + (position + 0.5) / len(batches)) / settings.epochs
+            return settings.lr * rate_factor(settings.schedule, progress)
+
+        loss = self.learn(batches, rate_at, track)
+        return {"epoch": done + 1, "loss": loss, "seconds": time.perf_counter() - started}
+
+    def learn(
+        self,
+        batches: Sequence[Batch],
+        rate_at: Callable[[int], float],
+        track: Callable[[Sequence[Batch]], Iterator[Batch]] = iter,
+    ) -> float:
+        """Takes a step on each batch, at the rate for its position, and returns the mean loss."""
+        device = self.history.device
+        self.model.train()
         step = self.step = self.step or self._make_step(len(batches))
+        step.history = self.history
         total = torch.zeros((), device=device)
         for position, batch in enumerate(track(batches)):
-            progress = (done + (position + 0.5) / len(batches)) / settings.epochs
-            total += step(batch, settings.lr * rate_factor(settings.schedule, progress))
+            total += step(batch, rate_at(position))
             if not (devices.profile(device).queues_work or total.isfinite()):
                 break
         loss = float(total) / len(batches)
         if not (math.isfinite(loss) and torch.nn.utils.get_total_norm(step.weights).isfinite()):
-            raise Diverged
+            raise Diverged(loss)
         processes.copy_from_first(self.model.buffers())
         devices.synchronize(device)
-        return {"epoch": done + 1, "loss": loss, "seconds": time.perf_counter() - started}
+        return loss
 
     def _make_step(self, steps_per_epoch: int) -> Step:
         step = Step(self.model, self.history, steps_per_epoch)
@@ -137,12 +176,12 @@ class Trainer:
 
     def best_weights(self) -> dict[str, Tensor]:
         """The weights of :attr:`best_epoch`."""
-        return self._best or self.model.state_dict()
+        return self._best or weights_of(self.model)
 
     def state(self) -> dict[str, Tensor]:
         """All tensors that :meth:`restore` needs, after an epoch."""
         assert self.step is not None
-        tensors = {f"model.{name}": value for name, value in self.model.state_dict().items()}
+        tensors = {f"model.{name}": value for name, value in weights_of(self.model).items()}
         if self.best_epoch < len(self.log):
             tensors |= {f"best.{name}": value for name, value in self._best.items()}
         for position, weight in enumerate(self.step.weights):
@@ -153,6 +192,6 @@ class Trainer:
     def restore(self, log: Sequence[Epoch], tensors: Mapping[str, Tensor]) -> None:
         """Continues from a saved :attr:`log` and :meth:`state`."""
         self.log = list(log)
-        self.model.load_state_dict(_under("model.", tensors))
-        self._best = _under("best.", tensors) or _under("model.", tensors)
+        load_weights(self.model, _under("model.", tensors))
+        self._best = best_weights_in(tensors)
         self._saved_optimizer = _under("optimizer.", tensors)

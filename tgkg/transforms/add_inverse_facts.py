@@ -5,6 +5,7 @@ from torch_geometric.data import Data
 from torch_geometric.transforms import BaseTransform
 
 from tgkg.errors import InputError
+from tgkg.transforms.batches import graph_by_graph
 
 
 def count_relations(data: Data, given: int | None) -> int:
@@ -27,6 +28,7 @@ class AddInverseFacts(BaseTransform):
     def __init__(self, num_relations: int | None = None) -> None:
         self.num_relations = num_relations
 
+    @graph_by_graph
     def forward(self, data: Data) -> Data:
         """The graph with its inverse facts."""
         count = count_relations(data, self.num_relations)

@@ -7,6 +7,7 @@ from torch_geometric.transforms import BaseTransform
 
 from tgkg.data.index import matches
 from tgkg.transforms.add_inverse_facts import count_relations
+from tgkg.transforms.batches import graph_by_graph
 
 
 def meeting_relations(first: Tensor, second: Tensor, edge_type: Tensor, num_relations: int) -> Tensor:
@@ -43,6 +44,7 @@ class RelationCorrespondenceGraph(BaseTransform):
         self.num_relations = num_relations
         self.self_loops = self_loops
 
+    @graph_by_graph
     def forward(self, data: Data) -> Data:
         """The relation graph of the snapshot ``data``."""
         count = count_relations(data, self.num_relations)

@@ -15,6 +15,7 @@ from tgkg.data.graph import TemporalGraph
 from tgkg.data.history import History
 from tgkg.data.vocabulary import Vocabulary
 from tgkg.errors import InputError
+from tgkg.transforms.batches import graph_by_graph
 from tgkg.transforms.expansion import Expansion, shrinking_windows
 
 if TYPE_CHECKING:
@@ -67,6 +68,7 @@ class TWDGraph(BaseTransform):
         self.unit = unit
         self.windows = shrinking_windows(first_window, window, shrink, num_layers)
 
+    @graph_by_graph
     def forward(self, data: TemporalGraph) -> Data:
         """The graphs of the queries over the facts in ``data``. An interval counts at its start."""
         if ((self.subject < 0) | (self.subject >= data.num_nodes)).any():
@@ -75,7 +77,9 @@ class TWDGraph(BaseTransform):
         unit = self.unit or (float(gaps.quantile(0.5)) if len(gaps) else 1.0)
         columns = data.edge_index[0], data.edge_type, data.edge_index[1], data.time
         facts = Facts(*(column.cpu().numpy() for column in columns))
-        history = History(facts, [""] * data.num_nodes, data.num_relations, unit, device=data.time.device)
+        history = History(
+            facts, [""] * data.num_nodes, int(data.num_relations), unit, device=data.time.device
+        )
         expansion = Expansion(history)
         subject = self.subject.to(history.device)
         time = self.time.to(history.device)

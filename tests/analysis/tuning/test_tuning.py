@@ -114,7 +114,7 @@ def test_a_diverged_trial_does_not_end_the_study():
     assert [trial["state"] == "diverged" for trial in result.trials] == poisoned
     assert not result.settings.get("poison")
     with pytest.raises(tgkg.InputError, match=r"No trial gave a result.*NaN"):
-        tune(DATA, Popular, trials=2, poison=True)
+        tune(DATA, type("Unchecked", (Popular,), {"skip_checks": True}), trials=2, poison=True)
 
 
 def test_the_clock_stops_a_running_trial_and_resume_repeats_it(tmp_path, monkeypatch):

@@ -249,9 +249,9 @@ def test_periodic_choices_name_the_snapshots_that_pcu_summed(history):
 def test_word_links():
     names = ["Police_(South_Africa)", "South Africa", "Police (India)", "?"]
     expected = [[0, OUTSIDE, 0], [0, INSIDE, 1], [1, PLAIN, 1], [2, OUTSIDE, 0], [2, INSIDE, 2]]
-    assert word_links(names, "phrase").T.tolist() == expected
-    assert word_links(["Judge (Govt) (India)", "India"], "phrase")[2].tolist() == [0, 1, 1]
-    assert word_links(names, "word")[2].tolist() == [0, 1, 2, 1, 2, 0, 3]
+    assert word_links(names, "phrase")[0].T.tolist() == expected
+    assert word_links(["Judge (Govt) (India)", "India"], "phrase")[0][2].tolist() == [0, 1, 1]
+    assert word_links(names, "word")[0][2].tolist() == [0, 1, 2, 1, 2, 0, 3]
 
 
 @pytest.mark.parametrize("kind", [RPC, REGCN])

@@ -3,14 +3,16 @@
 import hashlib
 import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from tgkg.analysis.reports.page import render
 from tgkg.errors import InputError
-from tgkg.run.run import Run, load
+from tgkg.run.loading import load_among
+from tgkg.run.run import Run
 from tgkg.store.files import require_new, write_file
 from tgkg.training import memory
 
@@ -39,6 +41,7 @@ def report(
     *,
     within: str | int | None = None,
     overwrite: bool = False,
+    models: Iterable[Any] = (),
     device: str | torch.device | None = None,
 ) -> Path:
     """Writes one HTML page about one or more runs, which needs no network, and returns its path.
@@ -49,6 +52,7 @@ def report(
             folder if that run has none. There it replaces an unchanged report, and else takes a new name.
         within: The window of the opening forecast. By default a week of daily data, or the usual gap.
         overwrite: Whether to replace an existing ``out``.
+        models: Your own classes among the folders, or their places.
         device: Where to load the runs. By default a GPU, if there is one.
     """
     given = [runs] if isinstance(runs, Run | str | os.PathLike) else list(runs)
@@ -57,7 +61,7 @@ def report(
     folders = [run.path if isinstance(run, Run) else Path(run) for run in given]
     if out is not None:
         require_new(Path(out), overwrite, folders)
-    loaded = [run if isinstance(run, Run) else load(run, device=device) for run in given]
+    loaded = [run if isinstance(run, Run) else load_among(run, models, device) for run in given]
     with memory.explaining_memory_errors():
         page = _signed(render(loaded, within).encode(errors="replace"))
     path = _default_path(loaded[0].path or Path()) if out is None else Path(out)

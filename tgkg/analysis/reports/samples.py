@@ -8,7 +8,7 @@ import torch
 
 from tgkg.data.history import History
 from tgkg.errors import InputError
-from tgkg.evaluation.counting import ranks
+from tgkg.evaluation.counting import ranks, with_finite_best
 from tgkg.models.base import Evidence
 from tgkg.prediction.predictor import named_evidence
 from tgkg.run.run import Run
@@ -40,7 +40,7 @@ def sample_predictions(run: Run, count: int = 3, top: int = 3, reasons: int = 2)
     """
     data = run.data
     test = run.data.part("test")
-    history = History.of(data, *(() if data.task == "forecast" else ("train",)), device=run.device)
+    history = History.of(data, *(() if data.task == "forecast" else ("train",)), device=run.device).detached()
     pool = np.random.default_rng(0).permutation(len(test))[:_POOL]
     repeats = np.tril(test.relation[pool] == test.relation[pool, None]).sum(1)
 
@@ -48,7 +48,8 @@ def sample_predictions(run: Run, count: int = 3, top: int = 3, reasons: int = 2)
     for row in pool[repeats.argsort(kind="stable")[:count]]:
         subject, relation, answer, time = (int(column[row]) for column in (*test.triple, test.time))
         query = torch.tensor([[subject], [relation], [time]], device=run.device)
-        scores = run.model.score(query[0], query[1], query[2], history)[0].float()
+        scores = torch.as_tensor(run.model.score(query[0], query[1], query[2], history)).float()
+        scores = with_finite_best(scores)[0][0]
         best = (scores / run.record["temperature"]).softmax(0).topk(min(top, len(scores)))
         found: list[list[Evidence]] = [[]] * len(best.indices)
         with suppress(InputError):  # the model gives no evidence

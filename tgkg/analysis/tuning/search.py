@@ -18,7 +18,7 @@ from tgkg.models.catalogue import DEFAULT_MODEL
 from tgkg.models.registry import model_class, model_name
 from tgkg.run.jobs import data_for, define_job
 from tgkg.store.folder import RunFolder
-from tgkg.training import memory
+from tgkg.training import inspection, memory
 from tgkg.training.assessment import Assessor
 
 logger = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ def tune(
     resume: bool = False,
     **settings: Any,
 ) -> Tuning:
-    """Searches the model's ``search_space`` for the highest validation MRR. No test fact is read.
+    """Searches the model's ``search_space`` for the highest validation MRR. No test fact guides it.
 
     The first trial is the preset as it stands. Each trial is logged at level INFO.
 
@@ -111,13 +111,16 @@ def tune(
     for message in filter(mistakes.get, mistakes):
         raise InputError(message)
     job["search_space"] = repr(space)
+    assessor = Assessor(data, place)
+    if inspection.is_checked(kind):
+        inspection.require_sound(kind, chosen, assessor)
     with (
         open_study(None if out is None else RunFolder(out), job, data, resume) as study,
         memory.recycling_memory(),
     ):
         by_device = study.job["device_defaults"]
         chosen = replace(chosen, **by_device)
-        run_trial = TrialRunner(kind, chosen, Assessor(data, place), seed, deadline)
+        run_trial = TrialRunner(kind, chosen, assessor, job["seed"], deadline)
         while (done := study.finished) < trials and time.monotonic() < deadline:
             trial = study.ask()
             outcome = run_trial(trial, suggest(trial, space) if done else {})

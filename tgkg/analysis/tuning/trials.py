@@ -12,9 +12,9 @@ from tgkg.data.history import Batch
 from tgkg.errors import InputError
 from tgkg.models.base import Model
 from tgkg.models.settings import Settings
-from tgkg.training import memory
+from tgkg.training import making, memory
 from tgkg.training.assessment import Assessor
-from tgkg.training.trainer import Diverged, Epoch, Trainer, seeded_for
+from tgkg.training.trainer import Diverged, Epoch, Trainer
 
 if TYPE_CHECKING:
     import optuna
@@ -56,8 +56,7 @@ class TrialRunner:
     def _train(self, trial: "optuna.Trial", changes: Mapping[str, Any], log: list[Epoch]) -> str:
         settings = self.settings.parse(asdict(self.settings) | dict(changes))
         history = self.assessor.history("train")
-        with seeded_for(self.seed, 0, history.device):
-            model = self.kind.build(settings, history).to(history.device)
+        model = making.built(self.kind, settings, history, self.seed)
         trainer = Trainer(model, history, partial(self.assessor.validate, model), self.seed)
         try:
             for entry in trainer.epochs(track=self._in_time):

@@ -32,7 +32,8 @@ class NameWords:
             after training change nothing for the others.
 
     Attributes:
-        size: The number of words: those in two or more known names.
+        words: Those in two or more known names.
+        size: Their number.
     """
 
     def __init__(self, history: History, known: int) -> None:
@@ -41,6 +42,7 @@ class NameWords:
         counts = Counter(word for words in names[:known] for word in words)
         shared = sorted(word for word, count in counts.items() if count > 1)
         ids = {word: number for number, word in enumerate(shared)}
+        self.words = shared
         self.size = len(shared)
 
         uses = [(entity, ids[word]) for entity, words in enumerate(names) for word in words if word in ids]

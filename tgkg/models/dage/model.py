@@ -51,6 +51,7 @@ class DAGE(Model):
         "shrink": [0.25, 0.5, 0.75],
     }
     inductive = True
+    allows_bfloat16 = True
     varying_sizes = True
     convs: Any
     first_ages: Tensor

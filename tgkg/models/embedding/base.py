@@ -1,6 +1,6 @@
 """What the embedding models share: their time steps, scorer, loss and penalties."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
@@ -185,6 +185,10 @@ class EmbeddingModel(Model):
 
     def compile_parts(self, device: torch.device) -> None:
         self._objective = torch.compile(type(self).objective, dynamic=False)
+
+    def row_names(self, history: History) -> dict[str, Sequence[Hashable]]:
+        """The tables whose names start with ``time`` have a row for each step."""
+        return {name: self.steps.tolist() for name, _ in self.named_parameters() if name.startswith("time")}
 
     def embeddings(self, history: History) -> dict[str, Tensor]:
         return {"entities": self.entities, "relations": self.get_parameter("relations")}

@@ -21,6 +21,7 @@ class TComplEx(EmbeddingModel):
     """The score is Re⟨e_s, r ⊙ τ, conj(e_o)⟩. A row holds ``dim`` real parts, then the imaginary ones."""
 
     settings_class = EmbeddingSettings
+    allows_bfloat16 = True
 
     def __init__(
         self, settings: EmbeddingSettings, num_entities: int, num_relations: int, num_steps: int

@@ -22,6 +22,7 @@ class TCompoundE(EmbeddingModel):
     """The query is (e_s + T_r) ⊙ S_rt, with S_rt = (S_r + T_t) ⊙ S_t. Relation tables are multiplied by π."""
 
     settings_class = TCompoundESettings
+    allows_bfloat16 = True
 
     def __init__(
         self, settings: TCompoundESettings, num_entities: int, num_relations: int, num_steps: int

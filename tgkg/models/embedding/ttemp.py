@@ -45,6 +45,7 @@ class TTemp(EmbeddingModel):
     """The score is ⟨h_s, [r | τ] + r_static, t_o⟩ · σ(y_s · x_head) · σ(y_o · x_tail) (He et al., 2023)."""
 
     settings_class = TTempSettings
+    allows_bfloat16 = True
 
     def __init__(
         self, settings: TTempSettings, num_entities: int, num_relations: int, num_steps: int

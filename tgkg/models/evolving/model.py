@@ -1,7 +1,7 @@
 """The model that RPC and RE-GCN both are."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
@@ -82,6 +82,7 @@ class EvolvingModel(Model):
         "history_weight": [0.0, 0.3, 0.6, 0.9],
         "name_words": [True, False],
     }
+    allows_bfloat16 = True
     entity_update: ClassVar[type[torch.nn.Module]]
     convolves_messages: ClassVar[bool]
     decodes_time: ClassVar[bool]
@@ -123,7 +124,7 @@ class EvolvingModel(Model):
         """A new model with the time scale and the words of ``history``."""
         announce_sampling(settings.negatives, history.num_entities)
         first, last = int(history.time[0]), int(history.time[-1])
-        links = word_links(history.names if settings.name_words else [], settings.word_unit)
+        links, words = word_links(history.names if settings.name_words else [], settings.word_unit)
         model = cls(
             settings,
             history.num_entities,
@@ -131,7 +132,7 @@ class EvolvingModel(Model):
             origin=first,
             unit=history.unit,
             span=(last - first) / history.unit + 1,
-            num_words=len(links[2].unique()),
+            num_words=len(words),
             num_links=links.size(1),
         )
         if links.numel():
@@ -302,6 +303,11 @@ class EvolvingModel(Model):
                 steps = [windows.steps[first + offset] for offset in position[real].tolist()]
                 choices[name] = PeriodicChoice(steps, weight[real].tolist())
         return choices
+
+    def row_names(self, history: History) -> dict[str, Sequence[Hashable]]:
+        if self.entities.words is None:
+            return {}
+        return {"entities.words": word_links(history.names, self.settings.word_unit)[1]}
 
     @torch.no_grad()
     def embeddings(self, history: History) -> dict[str, Tensor]:

@@ -14,8 +14,8 @@ _WORD_DEVIATION = 0.02
 _OWN_SCALE = 0.005
 
 
-def word_links(names: Sequence[str], unit: str) -> Tensor:
-    """``[3, links]``: an entity, a place and a word, for each word of each name.
+def word_links(names: Sequence[str], unit: str) -> tuple[Tensor, list[str]]:
+    """``[3, links]``: an entity, a place and a word, for each word of each name; and the distinct words.
 
     With phrases for a ``unit``, "Police (South Africa)" has two words, and shares one with "South Africa".
     """
@@ -27,7 +27,7 @@ def word_links(names: Sequence[str], unit: str) -> Tensor:
             words = words_of(text)
             for word in [" ".join(words)] if words and unit == "phrase" else words:
                 links.append((entity, place, ids.setdefault(word, len(ids))))
-    return torch.tensor(links, dtype=torch.long).view(-1, 3).T
+    return torch.tensor(links, dtype=torch.long).view(-1, 3).T, list(ids)
 
 
 class InitialEntities(torch.nn.Module):

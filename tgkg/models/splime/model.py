@@ -1,6 +1,7 @@
 """SpliMe: a static model over predicates that stand for stretches of time."""
 
 import math
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -108,6 +109,7 @@ class SpliMe(Model):
         "epsilon": (1.0, 100.0),
     }
     tasks = ("complete",)
+    allows_bfloat16 = True
     fixed_shapes = True
     bin_edges: Tensor
     predicate_table: Tensor
@@ -205,6 +207,14 @@ class SpliMe(Model):
             cubes = torch.stack([vectors.abs().pow(3).sum() for vectors in (subject, predicate, answer)])
             loss = loss + settings.regularization * cubes.sum() / len(query)
         return loss
+
+    def row_names(self, history: History) -> dict[str, Sequence[Hashable]]:
+        """A predicate stands for a relation from some step on."""
+        segments = self.segments
+        predicates = list(
+            zip(segments.relation.tolist(), segments.bins.starts[segments.first].tolist(), strict=True)
+        )
+        return {name: predicates for name, _ in self.named_parameters() if ".rel_emb" in name}
 
     def embeddings(self, history: History) -> dict[str, Tensor]:
         """The entities' vectors, and for each relation the mean of its predicates' vectors."""

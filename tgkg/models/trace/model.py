@@ -4,7 +4,7 @@ From a query to its logits: :meth:`Trace.score` has ``data/features/history_feat
 which ``data/features/inputs.py`` defines, and hands them to the network in ``network.py``.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar, Self
 
 import torch
@@ -48,6 +48,7 @@ class Trace(Model):
     }
     tasks = ("forecast", "complete")
     inductive = True
+    allows_bfloat16 = True
     varying_sizes = True
 
     def __init__(
@@ -57,6 +58,7 @@ class Trace(Model):
         self.words = small_table(num_words, settings.vector_dim) if num_words else None
         # A forecast gains nothing from entities' own vectors. Without them, new entities need no training.
         self.entities = small_table(num_entities, settings.vector_dim) if task == "complete" else None
+        self.inductive = self.entities is None
         self.network = TraceNetwork(task, num_relations, settings.dim, settings.vector_dim, settings.dropout)
 
     @classmethod
@@ -171,6 +173,9 @@ class Trace(Model):
             return self.score(subjects, relations, times, history, hidden)
 
         return explain_by_hiding(logits_without, Suspects(history, subject, relation, time), answers, top)
+
+    def row_names(self, history: History) -> dict[str, Sequence[Hashable]]:
+        return {} if self.words is None else {"words": history.index(NameWords, self.num_entities).words}
 
     def embeddings(self, history: History) -> dict[str, Tensor]:
         """An entity's mix of relations as the network projects it, then its vector if it has one."""

@@ -34,7 +34,7 @@ class Cleaning:
         presets: dict[str, Any] = {"default": {}} | tomllib.loads(file.read_text("utf-8"))
         if preset is not None:
             require_choice("preset", preset, presets)
-        values = presets.get(preset or data.name or "default", {})
+        values = presets.get(preset or data.preset_name or "default", {})
         if values and data.calendar.dated:
             raise InputError(f"The preset {preset or data.name} is for integer years. Use --preset default.")
         steps = {

@@ -10,6 +10,7 @@ from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import Facts
 from tgkg.data.graph import TemporalGraph
 from tgkg.errors import InputError
+from tgkg.transforms.batches import graph_by_graph
 from tgkg.transforms.splime.bins import BIN_SIZE, Bins
 from tgkg.transforms.splime.cleaning import Cleaning
 from tgkg.transforms.splime.folding import Folding, fit_set
@@ -50,6 +51,7 @@ class SpliMe(Folding, BaseTransform):
         """The :class:`~tgkg.transforms.splime.Triples` of a data set, or the transformed copy of a graph."""
         return self(data)
 
+    @graph_by_graph
     def forward(self, data: TemporalDataset | Data) -> Any:
         if isinstance(data, TemporalDataset):
             return super().apply(data)
@@ -92,6 +94,7 @@ class TimeBins(BaseTransform):
         """The transformed copy of a graph."""
         return self(data)
 
+    @graph_by_graph
     def forward(self, data: Data) -> Data:
         if self.bins is None:
             raise InputError("The transform is not fitted. Call fit(data) first.")

@@ -1,8 +1,12 @@
 """What the known facts say about one entity: priors for Bayes' rule, and which answers are known."""
 
+from functools import lru_cache, partial
+
 import numpy as np
 
 from tgkg.data.history import History
+
+_KEPT_RELATIONS = 1024
 
 
 class Priors:
@@ -17,6 +21,9 @@ class Priors:
         )
         self.num_forward_relations = history.num_forward_relations
         self.forecasts = history.task == "forecast"
+        # What all entities share is counted once for a run of questions.
+        self._general_relations = lru_cache(1)(partial(self._relation_counts, slice(None)))
+        self._general_bounds = lru_cache(_KEPT_RELATIONS)(partial(self._sorted_bounds, slice(None)))
 
     def _of(self, subject: int) -> slice:
         return slice(self.first[subject], self.first[subject + 1])
@@ -29,27 +36,31 @@ class Priors:
             found &= (self.end[own] >= first) & (self.start[own] <= last)
         return set(self.object[own][found].tolist())
 
+    def _relation_counts(self, entries: slice, before: int | None) -> np.ndarray:
+        usable = self.relation[entries] < self.num_forward_relations
+        if before is not None:
+            usable &= self.start[entries] < before
+        return np.bincount(self.relation[entries][usable], minlength=self.num_forward_relations)
+
     def of_relations(self, subject: int, time: int | None) -> np.ndarray:
         """P(relation | subject), without inverses. A forecast counts only facts before ``time``."""
-        usable = self.relation < self.num_forward_relations  # [entries]
-        if self.forecasts:
-            usable &= self.start < time
+        before = time if self.forecasts else None
+        return _smoothed(self._relation_counts(self._of(subject), before), self._general_relations(before))
 
-        def counts(entries: slice) -> np.ndarray:
-            return np.bincount(self.relation[entries][usable[entries]], minlength=self.num_forward_relations)
-
-        return _smoothed(counts(self._of(subject)), counts(slice(None)))
+    def _sorted_bounds(self, entries: slice, relation: int | None) -> tuple[np.ndarray, np.ndarray]:
+        chosen = slice(None) if relation is None else self.relation[entries] == relation
+        return np.sort(self.start[entries][chosen]), np.sort(self.end[entries][chosen])
 
     def of_steps(self, subject: int, relation: int | None, steps: np.ndarray) -> np.ndarray:
         """P(step | subject, relation) over ``steps``, from the facts that hold at each."""
-        chosen = np.ones(len(self.relation), dtype=bool) if relation is None else self.relation == relation
-
-        def holding(entries: slice) -> np.ndarray:
-            started = np.searchsorted(np.sort(self.start[entries][chosen[entries]]), steps, "right")
-            ended = np.searchsorted(np.sort(self.end[entries][chosen[entries]]), steps)
-            return started - ended
-
-        return _smoothed(holding(self._of(subject)), holding(slice(None)), strength=len(steps) ** 0.5)
+        own, general = (
+            starts.searchsorted(steps, "right") - ends.searchsorted(steps)
+            for starts, ends in (
+                self._sorted_bounds(self._of(subject), relation),
+                self._general_bounds(relation),
+            )
+        )
+        return _smoothed(own, general, strength=len(steps) ** 0.5)
 
 
 def _smoothed(own: np.ndarray, general: np.ndarray, strength: float = 1.0) -> np.ndarray:

@@ -1,0 +1,164 @@
+"""Models side by side, over seeds."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from tgkg.analysis.comparing import entries, tables
+from tgkg.analysis.comparing.entries import Entry, Source
+from tgkg.analysis.comparing.significance import Difference, Sums, difference
+from tgkg.data.vocabulary import Vocabulary
+from tgkg.errors import InputError, counted, listed, require_choice
+from tgkg.evaluation.ranking import METRICS, periods_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_UNTESTED = Difference(math.nan, math.nan, math.nan, math.nan)
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """What :func:`tgkg.compare` returns.
+
+    Args:
+        rows: For each model: its ``seeds``; the ``mean`` over them, and their standard deviation ``spread``;
+            and the ``difference`` from the reference, with its 95% ``interval`` and ``p``. NaN is unknown.
+        against: The reference's name.
+        metric: What was measured.
+        caption: The protocol and the test, in words, with whatever limits them.
+    """
+
+    rows: dict[str, dict[str, Any]]
+    against: str
+    metric: str
+    caption: str
+
+    def __repr__(self) -> str:
+        return self.to_markdown()
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """The rows, indexed by model."""
+        import pandas as pd
+
+        return pd.DataFrame(list(self.rows.values()), index=pd.Index(list(self.rows), name="model"))
+
+    @property
+    def header(self) -> list[str]:
+        """The names of the printed columns."""
+        return ["Model", "Seeds", _shown(self.metric), "Difference", "95% interval", "p"]
+
+    def to_markdown(self) -> str:
+        """The table and its caption."""
+        return tables.markdown(self.header, self.rows, self.caption)
+
+    def to_latex(self) -> str:
+        """The same for LaTeX, with the package booktabs."""
+        return tables.latex(self.header, self.rows, self.caption)
+
+
+def _shown(metric: str) -> str:
+    return metric.upper() if metric == "mrr" else metric.title()
+
+
+def _sums(group: list[Entry], metric: str) -> Sums:
+    """Each ranking has the same queries, so the same periods, though perhaps in another order."""
+    table = [
+        np.bincount(periods_of(entry.ranking.queries.time)[1], METRICS[metric](entry.ranking.rank))
+        for entry in group
+    ]
+    return Sums(np.stack(table), varies=len(group) > 1 or bool(group[0].record["log"]))
+
+
+def _limits(
+    groups: Mapping[str, list[Entry]], sums: Mapping[str, Sums], against: str, periods: int
+) -> list[str]:
+    """The sentences on what the table cannot show."""
+    sentences = []
+    lone = [name for name, one in sums.items() if one.varies and len(one.table) == 1]
+    if len(groups) > 1 and periods < 2:
+        sentences.append("All queries share one time, so no difference can be tested.")
+    elif len(groups) > 1 and lone:
+        sentences.append(
+            f"With one seed of {listed(lone)}, a difference may be that seed's luck; train with --seeds 3."
+        )
+    if len(groups) > 2:
+        sentences.append(f"Each p is for one comparison with {against}, and is not corrected for the others.")
+    for name, group in groups.items():
+        caveats = [caveat for entry in group for caveat in entry.record.get("caveats", ())]
+        caveats += ["diverged" for entry in group if "diverged_in" in entry.record]
+        if caveats:
+            sentences.append(f"{name}: {'; '.join(dict.fromkeys(caveats))}.")
+    return sentences
+
+
+def compare(
+    runs: Mapping[str, Source | Iterable[Source]] | Iterable[Source] | Source,
+    against: str | None = None,
+    *,
+    split: str = "test",
+    metric: str = "mrr",
+    models: Iterable[Any] = (),
+    device: str | torch.device | None = None,
+    **options: Any,
+) -> Comparison:
+    """The mean and spread of each model over its seeds, and a paired test of its difference from one.
+
+    Args:
+        runs: The runs of each model by name; or just runs, which are grouped by model and settings. A run is
+            a :class:`~tgkg.Run`, its folder, or a folder of such. All must have the same data and splits.
+        against: The reference. By default the first model.
+        split: ``"test"``, or ``"valid"`` while you are still choosing.
+        metric: ``"mrr"``, ``"hits@1"``, ``"hits@3"`` or ``"hits@10"``.
+        models: Your own classes or their places. Only folders that are ranked anew need them.
+        device: Where to rank those.
+        options: Those of :meth:`tgkg.Run.evaluate`, to rank all runs anew. By default their stored ranks are
+            used.
+    """
+    require_choice("metric", metric, METRICS)
+    read = entries.Reader(split, options, models, device)
+    if isinstance(runs, Mapping):
+        groups = {str(name): list(map(read, entries.runs_in(own))) for name, own in runs.items()}
+    else:
+        groups = entries.grouped(list(map(read, entries.runs_in(runs))))
+    if not groups:
+        raise InputError("A comparison needs at least one run.")
+    every = [entry for group in groups.values() for entry in group]
+    for name, group in groups.items():
+        if group:
+            entries.require_comparable([every[0], *group])
+        entries.require_seeds(name, group)
+    names = Vocabulary(list(groups))
+    reference = names[0 if against is None else names.find(against, "model to compare against")]
+    counts = np.bincount(periods_of(every[0].ranking.queries.time)[1])
+    sums = {name: _sums(group, metric) for name, group in groups.items()}
+    rows = {}
+    for name, own in sums.items():
+        means = own.table.sum(1) / counts.sum()
+        size, low, high, p = _UNTESTED if name == reference else difference(own, sums[reference], counts)
+        rows[name] = {
+            "seeds": len(means),
+            "mean": float(means.mean()),
+            "spread": float(means.std(ddof=1)) if len(means) > 1 else math.nan,
+            "difference": size,
+            "interval": (low, high),
+            "p": p,
+        }
+    data = every[0].ranking.data
+    sentences = [
+        f"{split.title()} {_shown(metric)}{f' on {data.name}' * bool(data.name)}: the mean and "
+        f"standard deviation over seeds, for {counts.sum():,} queries ({every[0].protocol})."
+    ]
+    if len(groups) > 1:
+        sentences.append(
+            f"Differences are from {reference}, tested over seeds and "
+            f"{counted(len(counts), 'period')} of whole times."
+        )
+    return Comparison(
+        rows, reference, metric, " ".join(sentences + _limits(groups, sums, reference, len(counts)))
+    )

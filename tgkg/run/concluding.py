@@ -1,0 +1,44 @@
+"""What is done with a trained model: its choices, a last check, calibration and the test."""
+
+from functools import partial
+
+from tgkg.evaluation.evaluator import Evaluator
+from tgkg.evaluation.protocol import Protocol
+from tgkg.models.base import Model
+from tgkg.models.registry import is_registered
+from tgkg.run.record import Conclusion
+from tgkg.store.knowledge import RANKS
+from tgkg.store.ranks import pack_ranks
+from tgkg.training import inspection, making
+from tgkg.training.assessment import Assessor
+from tgkg.training.probes import Probe
+
+
+def with_choices(model: Model, assessor: Assessor) -> tuple[Model, list[float]]:
+    """The model after its ``select``, as a run will hold it; and the figures on which it chose."""
+    validations = making.select(model, partial(assessor.validate, model))
+    is_as_stored = model.remaking is None or type(model).select is Model.select
+    return model if is_as_stored else making.remade(model, assessor.history("train")), validations
+
+
+def conclude(model: Model, assessor: Assessor) -> tuple[Conclusion, dict[str, bytes]]:
+    """Calibrates a finished model and tests it beside the baseline. Gives a record, and parts to store."""
+    if inspection.is_checked(type(model)):
+        inspection.require_no_leak(model, assessor)
+    signature = None if is_registered(type(model)) else Probe(assessor, "valid").signature(model)
+    temperature = 1 / assessor.weigh([model])[0]
+    baseline = assessor.baseline()
+    evaluators = {
+        split: Evaluator(assessor.data, split, device=assessor.device) for split in ("valid", "test")
+    }
+    rankings = {
+        split: assessor.rank(model.eval().score, one, temperature) for split, one in evaluators.items()
+    }
+    reported = rankings | {"baseline": assessor.rank(baseline.score, evaluators["test"])}
+    metrics = {"protocol": Protocol().name(assessor.data)} | {
+        name: one.report() for name, one in reported.items()
+    }
+    conclusion = Conclusion(temperature=temperature, baseline_scale=float(baseline.scale), metrics=metrics)
+    if signature is not None:
+        conclusion["signature"] = signature
+    return conclusion, {RANKS: pack_ranks(rankings)}

@@ -1,0 +1,158 @@
+"""Stops a user's model that could cheat, or that would not be the same after saving."""
+
+import logging
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from tgkg import devices
+from tgkg.data import seal
+from tgkg.data.history import History
+from tgkg.errors import InputError
+from tgkg.models.base import Model
+from tgkg.models.registry import is_registered
+from tgkg.models.settings import Settings
+from tgkg.models.weights import OtherWeights, trainable, weights_of
+from tgkg.store.parts import pack_tensors, unpack_tensors
+from tgkg.training import making
+from tgkg.training.assessment import Assessor
+from tgkg.training.probes import Probe, differ, favours
+from tgkg.training.trainer import Diverged, Trainer
+
+logger = logging.getLogger(__name__)
+
+FUTURE, HELD_OUT, BATCH, SAVING, LOSS = "future", "held-out facts", "batch", "save and load", "loss"
+_WOKEN = 0.1  # the most that a weight of 0 becomes in a trial
+_KEEP_IN_BUFFERS = "Keep what training changes in parameters or buffers, and tables in history.index."
+
+Faults = Iterator[tuple[str, str]]
+
+
+class ModelFault(InputError):
+    """A model failed some checks.
+
+    Attributes:
+        failures: The reason for each check that failed.
+    """
+
+    def __init__(self, kind: type[Model], failures: Mapping[str, str]) -> None:
+        self.failures = dict(failures)
+        reasons = (f"{kind.__name__} fails the check {name!r}. {reason}" for name, reason in failures.items())
+        super().__init__(" ".join(reasons))
+
+
+def is_checked(kind: type[Model]) -> bool:
+    """Whether training and evaluation check a class. The tests do that for tgkg's own."""
+    return not (is_registered(kind) or kind.skip_checks)
+
+
+def _reading_ahead(model: Model, probe: Probe) -> Faults:
+    scores, other = probe.scores(model), probe.scores(model, probe.other_future)
+    if differ(scores, other) or favours(scores, other, probe.answers):
+        yield (
+            FUTURE,
+            (
+                f"Its scores for {probe.assessor.data.calendar.label(probe.time)} depend on facts at "
+                "or after that "
+                "time. Read only entries with history.time < time, also in tables that history.index keeps."
+            ),
+        )
+
+
+def _reading_the_batch(model: Model, probe: Probe) -> Faults:
+    scores = probe.scores(model)
+    draws = differ(scores, probe.scores(model, seed=1))  # other queries then change its random numbers
+    half = len(scores) // 2
+    for kept in (slice(half), slice(half, None)):
+        other = probe.scores(model, queries=probe.with_other_company(kept))[kept]
+        if favours(scores[kept], other, probe.answers[kept]) or (not draws and differ(scores[kept], other)):
+            yield (
+                BATCH,
+                (
+                    "A query's scores depend on the other queries of the call, which give away test facts. "
+                    "Score each query on its own."
+                ),
+            )
+
+
+def _leaks(model: Model, probes: list[Probe]) -> Faults:
+    for probe in probes:
+        if probe.forecasts:
+            yield from _reading_ahead(model, probe)
+    yield from _reading_the_batch(model, probes[-1])
+
+
+def _briefly_trained(model: Model, history: History) -> Faults:
+    """Takes one step and makes any choices, so that the model is like a trained one in all but accuracy."""
+    trainer = Trainer(model, history)
+    try:
+        if model.settings.epochs and trainable(model):
+            trainer.learn([model.train().batches(history)[0]], lambda _: model.settings.lr)
+    except Diverged as error:
+        (loss,) = error.args
+        cause = "gradient is NaN" if math.isfinite(loss) else f"loss is {loss}"
+        yield (
+            LOSS,
+            f"Its {cause} before any training. If it masks candidates with -inf, keep those out of its loss.",
+        )
+    with torch.no_grad():
+        for weight in trainable(model):  # a gate that starts at 0 must hide nothing
+            weight.copy_(torch.where(weight == 0, _WOKEN * torch.rand_like(weight), weight))
+    making.select(model, np.random.random)
+
+
+def _before_training(
+    kind: type[Model], settings: Settings, assessor: Assessor, probes: list[Probe]
+) -> Faults:
+    history = assessor.history("train")
+    model = making.built(kind, replace(settings, tuned=False), history, seed=0)
+    if any(isinstance(value, History) for module in model.modules() for value in vars(module).values()):
+        yield FUTURE, "It keeps the history that build was given. Read the one that each call is given."
+    if faults := list(_briefly_trained(model, history)):
+        yield from faults
+        return
+    try:
+        loaded = making.remade(model, history, unpack_tensors(pack_tensors(weights_of(model))))
+    except OtherWeights as error:
+        yield SAVING, f"Its weights do not fit a new model: {error}. Make all of them in __init__ or build."
+        return
+    if differ(probes[0].scores_of_itself(model), probes[0].scores(loaded)):
+        yield SAVING, f"Its scores would change on saving and loading. {_KEEP_IN_BUFFERS}"
+    yield from _leaks(loaded, probes)
+
+
+def _refuse(kind: type[Model], assessor: Assessor, faults: Faults) -> None:
+    """Goes through the checks, while the data set gives the model no held-out fact."""
+    failures: dict[str, str] = {}
+    try:
+        with devices.seeded(0, assessor.device), seal.sealed(assessor.data.fingerprint):
+            for name, reason in faults:
+                failures.setdefault(name, reason)
+    except seal.HeldOut as error:
+        failures[HELD_OUT] = str(error)
+    if failures:
+        raise ModelFault(kind, failures)
+
+
+def require_sound(kind: type[Model], settings: Settings, assessor: Assessor) -> None:
+    """Tries a class before it is trained, on a model that is then thrown away."""
+    probes = [Probe(assessor, split) for split in ("valid", "test")]
+    _refuse(kind, assessor, _before_training(kind, settings, assessor, probes))
+
+
+def require_no_leak(model: Model, assessor: Assessor) -> None:
+    """Tries a trained model, before any figure rests on it."""
+    _refuse(type(model), assessor, _leaks(model, [Probe(assessor, "test")]))
+
+
+def note_lost_state(trained: Model, saved: Model, assessor: Assessor) -> None:
+    """Says so if training left something on a model that its run cannot hold."""
+    probe = Probe(assessor, "valid")
+    if differ(probe.scores_of_itself(trained), probe.scores(saved)):
+        logger.warning(
+            f"{type(saved).__name__} scores differently after saving and loading, and the figures are "
+            f"those of the loaded model. {_KEEP_IN_BUFFERS}"
+        )
