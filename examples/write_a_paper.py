@@ -1,4 +1,4 @@
-"""A new model from tgkg's layers: checked, trained over three seeds, and set beside Trace in a LaTeX table."""
+"""A new model from tgkg's layers: checked, trained over three seeds, and set beside Trace in LaTeX."""
 
 from dataclasses import dataclass
 

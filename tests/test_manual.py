@@ -67,14 +67,14 @@ def test_the_walkthrough_goes_from_an_export_to_a_checked_forecast(user):
 )
 def test_an_example_prints_an_mrr_above_chance(script, briefly, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [script.name])
-    runpy.run_path(script, run_name="__main__")
+    runpy.run_path(str(script), run_name="__main__")
     mrr = re.search(r"(?:test MRR|RPC, test)\D*(\d\.\d{3})", capsys.readouterr().out, re.IGNORECASE)[1]
     assert float(mrr) > 10 * np.mean(1 / np.arange(1, SAMPLE_ENTITIES + 1))
 
 
 def test_the_example_of_a_paper_prints_a_table(monkeypatch, capsys):
     monkeypatch.setattr(tgkg, "load_dataset", lambda name: tgkg.datasets.generate(200))
-    runpy.run_path(PAPER, run_name="__main__")
+    runpy.run_path(str(PAPER), run_name="__main__")
     assert re.search(r"Echo & 3 & \$0\.\d+ \\pm .* \\\\\n +Trace & 3 & ", capsys.readouterr().out)
 
 

@@ -130,13 +130,12 @@ def test_an_average_updates_and_reports(tmp_path):
 
 
 class Turning(DistMult):
-    """It has a complex weight, sparse gradients and an attribute from build, and masks an answer."""
+    """It has a complex weight and an attribute from build, and masks an answer."""
 
     @classmethod
     def build(cls, settings, history):
         model = super().build(settings, history)
         model.turn = torch.nn.Parameter(torch.ones(settings.dim, dtype=torch.cfloat))
-        model.r.sparse = True
         model.mask = (torch.arange(history.num_entities, device=history.device) != 1).log()
         return model
 

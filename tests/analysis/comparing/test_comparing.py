@@ -1,3 +1,4 @@
+import itertools
 import json
 import math
 from pathlib import Path
@@ -89,6 +90,17 @@ def test_a_table_over_seeds(tmp_path):
         runs[0].evaluate(multi_step=True)["valid"]["hits@3"]
     )
     assert "multi-step" in hits.caption
+
+
+def test_one_seeds_luck_is_seldom_taken_for_a_difference():
+    """These runs' luck lasts through all periods, so a test over periods alone rejects most pairs."""
+    data = tgkg.datasets.generate(6000, 20, 4, 300)
+    runs = [train(DistMult, data=data, epochs=0, seed=seed) for seed in range(8)]
+    for run in runs:
+        run.record["log"] = [{"seconds": 0}]
+    found = [tgkg.compare({"a": a, "b": b}).rows["b"]["p"] < 0.05 for a, b in itertools.combinations(runs, 2)]
+    assert np.mean(found) < 0.11
+    assert tgkg.compare([runs[0], train(Counting, data=data)]).rows["Counting"]["p"] < 0.001
 
 
 def test_runs_that_cannot_be_compared_are_refused():

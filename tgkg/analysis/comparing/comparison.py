@@ -18,6 +18,8 @@ from tgkg.evaluation.ranking import METRICS, periods_of
 if TYPE_CHECKING:
     import pandas as pd
 
+_LUCKY_COLUMNS = ("relation", "subject", "object")
+_FEWEST_UNITS = 4
 _UNTESTED = Difference(math.nan, math.nan, math.nan, math.nan)
 
 
@@ -66,21 +68,43 @@ def _shown(metric: str) -> str:
     return metric.upper() if metric == "mrr" else metric.title()
 
 
-def _sums(group: list[Entry], metric: str) -> Sums:
-    """Each ranking has the same queries, so the same periods, though perhaps in another order."""
-    table = [
-        np.bincount(periods_of(entry.ranking.queries.time)[1], METRICS[metric](entry.ranking.rank))
-        for entry in group
-    ]
-    return Sums(np.stack(table), varies=len(group) > 1 or bool(group[0].record["log"]))
+def _units(entry: Entry, column: str) -> np.ndarray:
+    """The unit of each query: its period, or its place among the distinct values of another column."""
+    values = getattr(entry.ranking.queries, column)
+    return periods_of(values)[1] if column == "time" else np.unique(values, return_inverse=True)[1]
 
 
-def _limits(
-    groups: Mapping[str, list[Entry]], sums: Mapping[str, Sums], against: str, periods: int
-) -> list[str]:
+def _is_lone(group: list[Entry]) -> bool:
+    """Whether another seed could change its figures, and nothing tells by how much."""
+    return len(group) == 1 and bool(group[0].record["log"])
+
+
+def _sums(group: list[Entry], metric: str, column: str) -> Sums:
+    """Each ranking has the same queries, so the same units, though perhaps in another order."""
+    table = [np.bincount(_units(entry, column), METRICS[metric](entry.ranking.rank)) for entry in group]
+    return Sums(np.stack(table), varies=len(group) > 1 or _is_lone(group))
+
+
+def _tested(group: list[Entry], reference: list[Entry], metric: str) -> Difference:
+    """The test over periods. With no seeds to go by, the most cautious of that and three others.
+
+    A seed's luck then shows in how the two differ from one relation, subject or answer to the next.
+    """
+
+    def over(column: str) -> Difference:
+        counts = np.bincount(_units(group[0], column))
+        return difference(_sums(group, metric, column), _sums(reference, metric, column), counts)
+
+    columns = ["time"]
+    if len(group) == len(reference) == 1 and (_is_lone(group) or _is_lone(reference)):
+        columns += [name for name in _LUCKY_COLUMNS if _units(group[0], name).max() + 1 >= _FEWEST_UNITS]
+    return max(map(over, columns), key=lambda one: one.high - one.low)
+
+
+def _limits(groups: Mapping[str, list[Entry]], against: str, periods: int) -> list[str]:
     """The sentences on what the table cannot show."""
     sentences = []
-    lone = [name for name, one in sums.items() if one.varies and len(one.table) == 1]
+    lone = [name for name, group in groups.items() if _is_lone(group)]
     if len(groups) > 1 and periods < 2:
         sentences.append("All queries share one time, so no difference can be tested.")
     elif len(groups) > 1 and lone:
@@ -135,12 +159,11 @@ def compare(
         entries.require_seeds(name, group)
     names = Vocabulary(list(groups))
     reference = names[0 if against is None else names.find(against, "model to compare against")]
-    counts = np.bincount(periods_of(every[0].ranking.queries.time)[1])
-    sums = {name: _sums(group, metric) for name, group in groups.items()}
+    counts = np.bincount(_units(every[0], "time"))
     rows = {}
-    for name, own in sums.items():
-        means = own.table.sum(1) / counts.sum()
-        size, low, high, p = _UNTESTED if name == reference else difference(own, sums[reference], counts)
+    for name, group in groups.items():
+        means = np.array([entry.ranking.metrics()[metric] for entry in group])
+        size, low, high, p = _UNTESTED if name == reference else _tested(group, groups[reference], metric)
         rows[name] = {
             "seeds": len(means),
             "mean": float(means.mean()),
@@ -159,6 +182,4 @@ def compare(
             f"Differences are from {reference}, tested over seeds and "
             f"{counted(len(counts), 'period')} of whole times."
         )
-    return Comparison(
-        rows, reference, metric, " ".join(sentences + _limits(groups, sums, reference, len(counts)))
-    )
+    return Comparison(rows, reference, metric, " ".join(sentences + _limits(groups, reference, len(counts))))
