@@ -22,6 +22,7 @@ from tgkg.chances import measures
 from tgkg.chances.past import Past
 
 WIDTHS = (1, 3, 7, 30, 120, 10**6)  # in median gaps
+REPEATS = 5  # of a forecast, each in a new process
 FIGURES = ("average_precision", "average_precision_new", "precision@100", "calibration_error")
 
 
@@ -118,7 +119,8 @@ def main() -> None:
         cost = pool.submit(training_costs, args.train, args.epochs, args.run).result() if args.train else {}
         run = tgkg.load(args.run)
         run.forecast()  # an older run gains its chances
-        cost |= pool.submit(forecast_costs, args.run).result()
+        repeats = [pool.submit(forecast_costs, args.run).result() for _ in range(REPEATS)]
+        cost |= {name: float(np.median([row[name] for row in repeats])) for name in repeats[0]}
     tables = {
         "cost": [cost],
         "accuracy": [row for length in args.within for row in accuracy(run, length)],

@@ -99,7 +99,7 @@ def forecast_rows(run: "Run", ask: asking.Ask, counts: bool = False, what_if: An
     """What :meth:`tgkg.Run.forecast` gives, as plain values."""
     before = run.foresight.forecaster
     after = before if what_if is None else run.what_if(what_if, accept_jump=True).foresight.forecaster
-    with devices.using(run.device), memory.explaining_memory_errors():
+    with devices.using(run.device), memory.explaining_memory_errors(), memory.recycling_memory():
         if not counts:
             rows = asking.forecast(after, ask)
             return rows if what_if is None else asking.with_chances_before(rows, before, after, ask)

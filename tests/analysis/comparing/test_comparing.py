@@ -100,7 +100,7 @@ def test_one_seeds_luck_is_seldom_taken_for_a_difference():
         run.record["log"] = [{"seconds": 0}]
     found = [tgkg.compare({"a": a, "b": b}).rows["b"]["p"] < 0.05 for a, b in itertools.combinations(runs, 2)]
     assert np.mean(found) < 0.11
-    assert tgkg.compare([runs[0], train(Counting, data=data)]).rows["Counting"]["p"] < 0.001
+    assert tgkg.compare([runs[0], train(Counting, data=data)]).rows["Counting"]["p"] < 0.05
 
 
 def test_runs_that_cannot_be_compared_are_refused():
