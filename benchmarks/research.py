@@ -32,9 +32,9 @@ def checked_run(kind: type, data: str, epochs: int) -> Row:
     spent = []
 
     def timed(check: Callable) -> Callable:
-        def call(*args: object) -> object:
+        def call(*args: object, **options: object) -> object:
             started = time.perf_counter()
-            result = check(*args)
+            result = check(*args, **options)
             spent.append(time.perf_counter() - started)
             return result
 

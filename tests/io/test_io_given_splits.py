@@ -6,6 +6,7 @@ import pytest
 import torch
 from tiny import DistMult, train
 from torch_geometric.data import Data, HeteroData, TemporalData
+from torch_geometric.transforms import ToUndirected
 
 import tgkg
 from tgkg import InputError
@@ -127,6 +128,24 @@ def test_a_heterogeneous_graph_is_numbered_as_pyg_does():
         "time": 0,
     }
     assert (data.relations[2], data.facts.edge_attr[:, 0].tolist()) == ("cites", [5, 6, 0, 0])
+
+
+def test_an_undirected_graph_gives_no_test_fact_away(notices):
+    hetero = HeteroData()
+    for kind in (("user", "buys", "item"), ("user", "knows", "user")):
+        hetero[kind].edge_index, hetero[kind].time = torch.randint(40, (2, 100)), torch.arange(100)
+    hetero["user"].num_nodes = hetero["item"].num_nodes = 40
+    undirected = tgkg.io.to_networkx(DATA).to_undirected()
+    for data in (
+        from_pyg(ToUndirected(reduce="min")(hetero), task="complete"),
+        tgkg.io.from_networkx(undirected, task="complete"),
+    ):
+        pairs = [
+            {(frozenset([s, o]), r, t) for s, r, o, t in zip(*part.triple, part.time, strict=True)}
+            for part in map(data.part, ("train", "test"))
+        ]
+        assert not pairs[0] & pairs[1]
+    assert "Left out rev_buys" in notices()[0]
 
 
 def featured(later=0):

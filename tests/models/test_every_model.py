@@ -65,9 +65,13 @@ def test_presets_and_search_spaces_name_real_settings(name):
 
 @every_case
 def test_it_passes_the_checks_for_leaks_saving_and_resuming(name, task):
-    assert {"future", "held-out facts", "batch", "save and load", "resume"} <= set(
-        tgkg.check_model(name, task=task, dim=16)
-    )
+    assert {
+        "future" if task == "forecast" else "loss",
+        "held-out facts",
+        "batch",
+        "save and load",
+        "resume",
+    } <= set(tgkg.check_model(name, task=task, dim=16))
 
 
 @pytest.mark.parametrize("name", [name for name, task in CASES if task == "forecast"])

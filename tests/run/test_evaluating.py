@@ -203,6 +203,19 @@ def test_a_width_that_equals_a_count_is_not_reordered():
     assert torch.equal(new.r.weight[[0, 1, 3, 4]], old.model.r.weight[[1, 2, 4, 5]])
 
 
+def test_a_chain_of_warm_starts_remembers_what_it_has_seen(tmp_path):
+    first = shared_run("tcomplex", "complete")
+    table = to_pandas(first.data)
+    options = {"epochs": 0, "progress": False}
+    second = tgkg.load(tgkg.train(table[200:], init=first, out=tmp_path, **options).path)
+    third = tgkg.train(table[:200], init=second, **options)
+    known = table[:200][table[:200][["subject", "object"]].isin(second.data.entities.names).all(axis=1)]
+    for asked in (third.ranks(), second.ranks(data=known)):
+        assert len(asked) and asked[FACT].merge(table[first.data.split == 0]).empty
+    with pytest.raises(InputError, match="only one of the two has dates"):
+        tgkg.train(table.assign(time=pd.to_datetime(table.time, unit="D")), init=first, **options)
+
+
 def test_a_warm_start_goes_on_where_the_run_stopped(user):
     old = train("trace", data=write("ships.csv", *SHIPS), out="old", dim=8)
     user.runs("train ships.csv --init old --epochs 1 --out new")

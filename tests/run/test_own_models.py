@@ -17,6 +17,7 @@ import tgkg
 from tgkg import InputError, devices
 from tgkg.data import History
 from tgkg.models import Settings, model_class
+from tgkg.models.embedding import EmbeddingModel, Query
 from tgkg.models.registry import presets
 from tgkg.models.weights import weights_of
 from tgkg.training import Trainer
@@ -202,6 +203,27 @@ class SparseBuffers(DistMult):
         return (torch.sparse.mm(self.met, self.e.weight)[s] * self.r(r)) @ self.e.weight.T
 
 
+class Compressed(SparseBuffers):
+    def __init__(self, *args):
+        super().__init__(*args)
+        self.register_buffer("met", torch.eye(30).to_sparse_csr())
+
+    @classmethod
+    def build(cls, settings, history):
+        model = super().build(settings, history)
+        model.met = model.met.to_sparse_csr()
+        return model
+
+
+class Embedded(EmbeddingModel):
+    def __init__(self, settings, n, m, steps):
+        super().__init__(settings, n, m, steps)
+        self.entities, self.links = (torch.nn.Parameter(torch.randn(count, settings.dim)) for count in (n, m))
+
+    def query(self, subject, relation, step):
+        return Query(self.entities.index_select(0, subject) * self.links.index_select(0, relation), lambda: 0)
+
+
 class Complex(DistMult):
     def __init__(self, *args):
         super().__init__(*args)
@@ -226,7 +248,9 @@ class OwnNames(DistMult):
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "adagrad"])
-@pytest.mark.parametrize("kind", [Lazy, Sparse, SparseBuffers, Complex, PartlyFrozen, OwnNames])
+@pytest.mark.parametrize(
+    "kind", [Lazy, Sparse, SparseBuffers, Compressed, Embedded, Complex, PartlyFrozen, OwnNames]
+)
 def test_any_kind_of_parameter_trains_resumes_and_loads(kind, optimizer, tmp_path):
     options = {"optimizer": optimizer, "lr": 0.03, "epochs": 3}
     unbroken = train(kind, **options)

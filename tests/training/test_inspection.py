@@ -98,6 +98,56 @@ class OwnHistory(Model):
         return counts(s, r, WHOLE, WHOLE.time <= t[0])
 
 
+def table(history, weight):
+    empty = torch.zeros(history.num_entities, history.num_relations, history.num_entities)
+    return empty.index_put_(
+        (history.subject, history.relation, history.object), weight.float(), accumulate=True
+    )
+
+
+BY_TIME = {}
+
+
+class SlipInAGlobalCache(Model):
+    def score(self, s, r, t, history):
+        return BY_TIME.setdefault(int(t[0]), table(history, history.time <= t[0]))[s, r]
+
+
+class ByTime(Model):
+    cache = {}  # noqa: RUF012
+
+    def score(self, s, r, t, history):
+        return self.cache.setdefault(int(t[0]), table(history, history.time < t[0]))[s, r]
+
+
+def memory_of(history):
+    return {"table": 0, "until": 0}
+
+
+class OnlyForward(Model):
+    resets = False
+
+    def score(self, s, r, t, history):
+        memory = history.index(memory_of)
+        if self.resets and t[0] < memory["until"]:
+            memory.update(memory_of(history))
+        memory["table"] += table(history, (history.time >= memory["until"]) & (history.time < t[0]))
+        memory["until"] = max(memory["until"], int(t[0]))
+        return memory["table"][s, r]
+
+
+class Resetting(OnlyForward):
+    resets = True
+
+    def __init__(self, *args):
+        super().__init__(*args)
+        self.register_buffer("calls", torch.zeros(()))
+
+    def score(self, s, r, t, history):
+        self.calls += 1
+        return super().score(s, r, t, history)
+
+
 class Keeping(DistMult):
     @classmethod
     def build(cls, settings, history):
@@ -113,6 +163,9 @@ class Keeping(DistMult):
             (kind, "forecast", "future")
             for kind in (Slip, TieBreaker, BehindAGate, Indexed, Cached, WhoIsActive, OnlyInTest, Keeping)
         ),
+        (SlipInAGlobalCache, "forecast", "future"),
+        (ByTime, "forecast", "earlier calls"),
+        (OnlyForward, "forecast", "earlier calls"),
         (Company, "forecast", "batch"),
         (Company, "complete", "batch"),
         (ThroughData, "complete", "held-out facts"),
@@ -191,6 +244,11 @@ class UsingTheScript(DistMult):
         return super().score(s, r, t, history) + self.degree * t[0] / history.time.max()
 
 
+class Yielding(DistMult):
+    def batches(self, history):
+        yield from history.snapshots
+
+
 class Normed(DistMult):
     def __init__(self, *args):
         super().__init__(*args)
@@ -200,9 +258,13 @@ class Normed(DistMult):
         return self.norm(super().score(s, r, t, history)).masked_fill(torch.arange(30) == s[:, None], -1e9)
 
 
-@pytest.mark.parametrize("kind", [Counting, Sampling, RunningSums, UsingTheScript, Normed])
+@pytest.mark.parametrize(
+    "kind", [Counting, Sampling, RunningSums, UsingTheScript, Normed, Resetting, Yielding]
+)
 def test_an_honest_model_trains(kind, notices):
-    assert 0 < train(kind).metrics["test"]["mrr"] < 0.8
+    run = train(kind)
+    run.predict("e0 g0", "r0")
+    assert 0 < run.evaluate()["test"]["mrr"] < 0.8
     assert not notices()
 
 
@@ -252,6 +314,11 @@ class MaskingItsLoss(DistMult):
         return torch.nn.functional.cross_entropy(scores - torch.inf ** (torch.arange(30) < 5), batch.object)
 
 
+class Unreduced(DistMult):
+    def loss(self, batch, history):
+        return self.e(batch.subject).sum(1)
+
+
 class Forgetting(DistMult):
     @classmethod
     def build(cls, settings, history):
@@ -266,6 +333,7 @@ class Forgetting(DistMult):
         (WrongShape, r"\[queries, entities\]"),
         (Unused, "depends on no weight"),
         (MaskingItsLoss, "loss is inf before any training"),
+        (Unreduced, "A loss is one number"),
         (Forgetting, "must return the model"),
         (type("Blank", (Model,), {}), "needs a method score"),
         (type("Untupled", (DistMult,), {"tasks": "forecast"}), "must be a tuple"),

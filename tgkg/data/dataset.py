@@ -14,7 +14,7 @@ from tgkg.data import intervals, seal, splits
 from tgkg.data.calendar import UNKNOWN, Calendar
 from tgkg.data.facts import SPLITS, TRAIN, Facts, among, first_of_each
 from tgkg.data.jumps import strays
-from tgkg.data.vocabulary import Vocabulary
+from tgkg.data.vocabulary import Vocabulary, loosely
 from tgkg.errors import InputError, require_choice
 
 if TYPE_CHECKING:
@@ -110,6 +110,21 @@ class TemporalDataset:
         """The name that selects presets. A changed copy of a benchmark keeps them."""
         return self.name and self.name.removesuffix(CHANGED)
 
+    @property
+    def symmetric(self) -> np.ndarray:
+        """The ids of the relations with no direction. Each of their facts is held both ways."""
+        names = set(loosely(self.reader.get("symmetric", ())))
+        return np.flatnonzero([name in names for name in loosely(self.relations.names)] if names else [])
+
+    def noting_mirrors(self) -> "TemporalDataset":
+        """With each relation as :attr:`symmetric` whose facts are all held both ways."""
+        facts = self.facts
+        turned = replace(facts, subject=facts.object, object=facts.subject)
+        is_one_way = ~among(fact_columns(turned, self.calendar), fact_columns(facts, self.calendar))
+        mirrored = np.setdiff1d(facts.relation[facts.subject != facts.object], facts.relation[is_one_way])
+        names = [self.relations[relation] for relation in mirrored]
+        return replace(self, reader=self.reader | {"symmetric": names}) if names else self
+
     def for_task(self, task: str) -> "TemporalDataset":
         """The same facts, to be split and read for ``task``."""
         return self if task == self.task else replace(self, task=task)
@@ -159,7 +174,11 @@ class TemporalDataset:
         """The split of each of :attr:`events`: 0, 1 or 2 for train, valid or test."""
         facts = self.timeline
         if facts.split is None:
-            return splits.by_time(facts.time) if self.task == "forecast" else splits.at_random(facts)
+            return (
+                splits.by_time(facts.time)
+                if self.task == "forecast"
+                else splits.at_random(facts, self.symmetric)
+            )
         if self.task == "forecast" and not splits.follow_in_time(facts.time, facts.split):
             raise InputError(
                 "The train, valid and test facts overlap in time, so they cannot test a forecast. "

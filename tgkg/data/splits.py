@@ -2,6 +2,8 @@
 
 import itertools
 import logging
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,8 +31,17 @@ def by_time(steps: np.ndarray) -> np.ndarray:
     return parts[np.searchsorted(snapshots, steps)]
 
 
-def at_random(facts: Facts) -> np.ndarray:
-    """The split of each fact, drawn in the same way whatever the row order and the run's seed."""
+def at_random(facts: Facts, symmetric: Sequence[int] | np.ndarray = ()) -> np.ndarray:
+    """The split of each fact, drawn in the same way whatever the row order and the run's seed.
+
+    The two directions of a ``symmetric`` relation's fact stay together, or one would give the other away.
+    """
+    if len(symmetric):
+        is_turned = np.isin(facts.relation, symmetric) & (facts.subject > facts.object)
+        ends = np.where(is_turned, [facts.object, facts.subject], [facts.subject, facts.object])
+        upright = replace(facts, subject=ends[0], object=ends[1])
+        _, first, pair = np.unique(row_keys([*upright.bounds, *upright.triple]), True, True)
+        return at_random(upright[first])[pair]
     shuffled = np.random.RandomState(0).permutation(_parts(len(facts), "facts", "Add more rows."))
     split = np.empty_like(shuffled)
     split[row_keys([*facts.bounds, *facts.triple]).argsort()] = shuffled

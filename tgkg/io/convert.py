@@ -58,7 +58,8 @@ def from_networkx(graph: "nx.Graph", **reader_options: Any) -> TemporalDataset:
     """
     edges = (graph if graph.is_directed() else graph.to_directed(as_view=True)).edges(data=True)
     rows = [{**attributes, "subject": source, "object": target} for source, target, attributes in edges]
-    return read_table(pd.DataFrame(rows, dtype=object), **reader_options)
+    data = read_table(pd.DataFrame(rows, dtype=object), **reader_options)
+    return data if graph.is_directed() else data.noting_mirrors()
 
 
 def to_temporal_data(data: TemporalDataset, *splits: str) -> "TemporalData":

@@ -144,6 +144,13 @@ def _joined(parts: list[Facts], what: str) -> Facts:
     return Facts.concatenate(parts)
 
 
+def _reverses_another(kind: tuple[str, str, str], edges: Mapping[Any, _Edges]) -> bool:
+    """Whether a type of edge is a copy that ``ToUndirected`` made."""
+    source, verb, target = kind
+    original = edges.get((target, verb.removeprefix("rev_"), source)) if verb.startswith("rev_") else None
+    return original is not None and np.array_equal(original.ends[::-1], edges[kind].ends)
+
+
 class _Graph:
     """The facts, names and features of one PyG object."""
 
@@ -169,6 +176,12 @@ class _Graph:
         if not all(choice is None or isinstance(choice, str) for choice in choices.values()):
             raise InputError("For a HeteroData, give the names of the edges' attributes, and not tensors.")
         edges = {kind: _Edges(store.to_dict(), choices) for kind, store in graph.edge_items()}
+        if reversed_ := [kind for kind in edges if _reverses_another(kind, edges)]:
+            names = some_of([verb for _, verb, _ in reversed_])
+            logger.warning(
+                f"Left out {names}: every model has each fact's inverse, and a copy would leak it."
+            )
+            edges = {kind: part for kind, part in edges.items() if kind not in reversed_}
         if not edges:
             raise InputError("The graph has no edges.")
         nodes = {kind: store.to_dict() for kind, store in graph.node_items()}
@@ -324,7 +337,7 @@ def from_pyg(
         task,
         dropped={"repeated": repeats} if repeats else {},
         x=None if source.x is None else source.x.copy(),
-    )
+    ).noting_mirrors()
 
 
 def from_temporal_data(

@@ -35,8 +35,13 @@ def weights_of(model: torch.nn.Module) -> dict[str, Tensor]:
     return {name: value.detach() for name, value in state.items() if id(value) not in unset}
 
 
-def _in_layout_of(own: Tensor, value: Tensor) -> Tensor:
-    return value if value.layout == own.layout else value.to_sparse(layout=own.layout)
+def _replace_sparse(model: torch.nn.Module, name: str, own: Tensor, value: Tensor) -> Tensor:
+    """Gives a sparse buffer the stored structure. Copying cannot change its number of entries."""
+    value = value if value.layout == own.layout else value.to_sparse(layout=own.layout)
+    place, _, key = name.rpartition(".")
+    if not isinstance(own, torch.nn.Parameter):
+        setattr(model.get_submodule(place), key, value.to(own.device, copy=True))
+    return value
 
 
 def load_weights(model: torch.nn.Module, weights: Mapping[str, Tensor], strict: bool = True) -> None:
@@ -46,7 +51,7 @@ def load_weights(model: torch.nn.Module, weights: Mapping[str, Tensor], strict: 
     given = {name: value for name, value in state.items() if id(value) in unset}
     for name, value in weights.items():
         is_sparse = value.layout != torch.strided and name in state
-        given[name] = _in_layout_of(state[name], value) if is_sparse else value
+        given[name] = _replace_sparse(model, name, state[name], value) if is_sparse else value
     try:
         model.load_state_dict(given, strict)
     except RuntimeError as error:

@@ -4,16 +4,19 @@ import os
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 
 import torch
 
 from tgkg import devices
 from tgkg.data.changes import difference
+from tgkg.data.dataset import TemporalDataset
 from tgkg.errors import InputError
 from tgkg.io.sources import require_unread
 from tgkg.models.average import Average
-from tgkg.models.registry import blueprint, is_registered
+from tgkg.models.catalogue import MODELS
+from tgkg.models.registry import blueprint
 from tgkg.models.settings import Settings
 from tgkg.run.concluding import conclude
 from tgkg.run.foresight import with_chances
@@ -22,6 +25,8 @@ from tgkg.run.record import Record, Training
 from tgkg.run.replacing import require_free
 from tgkg.run.run import Run
 from tgkg.store.folder import RunFolder
+from tgkg.store.knowledge import INHERITED
+from tgkg.store.parts import pack_data, unpack_data
 from tgkg.training import memory
 from tgkg.training.assessment import Assessor
 
@@ -48,6 +53,10 @@ def average(
     if out is not None and not overwrite:
         require_free(RunFolder(out))
     place = devices.choose_device(device)
+    for run in runs:
+        name = (run.record if isinstance(run, Run) else RunFolder(run).record())["job"]["model"]
+        if name not in (*MODELS, "average"):
+            raise InputError(f"{name} is your own model class, which an average cannot load again.")
     members = [run if isinstance(run, Run) else load(run, device=place) for run in runs]
     require_unread([] if out is None else [Path(out)], [run.path for run in members if run.path])
     data = members[0].data
@@ -59,8 +68,6 @@ def average(
             raise InputError(
                 f"{label} was refitted, so validation cannot weigh it. Train it without --refit."
             )
-        if not is_registered(type(run.model)):
-            raise InputError(f"{label} uses your own model class, which an average cannot load again.")
     with devices.seeded(0, place), memory.explaining_memory_errors(), memory.recycling_memory():
         assessor = Assessor(data, place)
         models = [deepcopy(run.model).to(place) for run in members]
@@ -77,6 +84,8 @@ def average(
         record["caveats"] = [f"a member: {caveat}" for caveat in dict.fromkeys(caveats)]
     result = Run(model, data, record, place)
     result.extras = extras
+    if inherited := [unpack_data(run.extras, "inherited") for run in members if INHERITED[0] in run.extras]:
+        result.extras |= pack_data(reduce(TemporalDataset.extended, inherited), "inherited")
     for run in members:
         if run.known is not run.data:
             added, removed = difference(run.data, run.known)

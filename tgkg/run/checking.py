@@ -25,7 +25,7 @@ from tgkg.run.loading import load
 from tgkg.run.run import Run
 from tgkg.training import inspection
 from tgkg.training.assessment import Assessor
-from tgkg.training.inspection import BATCH, FUTURE, HELD_OUT, LOSS, SAVING, ModelFault
+from tgkg.training.inspection import BATCH, FUTURE, HELD_OUT, LOSS, MEMORY, SAVING, ModelFault
 from tgkg.training.probes import Probe, differ
 
 SEED, RESUME, NEW_ENTITIES = "seed", "resume", "new entities"
@@ -143,7 +143,7 @@ def _failures(kind: type[Model], data: TemporalDataset, options: dict[str, Any])
         inspection.require_sound(kind, settings, Assessor(data, options["device"]))
     except ModelFault as fault:
         failures = fault.failures
-        if failures.keys() - {FUTURE, BATCH}:  # it cannot be trained and saved at all
+        if failures.keys() - {FUTURE, BATCH, MEMORY}:  # it cannot be trained and saved at all
             return failures
         kind = type(kind.__name__, (kind,), {"skip_checks": True})
     with tempfile.TemporaryDirectory() as folder:
@@ -177,7 +177,7 @@ def check_model(
         settings: Changes to the model's settings, such as ``dim=8``. There are two epochs by default.
 
     Returns:
-        The names of the checks, all of which it passed.
+        The names of the checks that apply, all of which it passed.
 
     Raises:
         InputError: It names each check that failed, and why. Its ``failures`` has the reasons by name.
@@ -195,9 +195,12 @@ def check_model(
         else [tgkg.datasets.generate(task=one) for one in ([task] if task else kind.tasks)]
     )
     failures: dict[str, str] = {}
+    forecasts = False
     for source in sources:
         chosen, changes = data_for(kind, source, task, settings)
+        forecasts |= chosen.task == "forecast"
         failures = _failures(kind, chosen, options | changes) | failures
     if failures:
         raise ModelFault(kind, failures)
-    return [LOSS, FUTURE, BATCH, HELD_OUT, SEED, SAVING, RESUME, NEW_ENTITIES]
+    of_forecasts = [FUTURE, MEMORY, *[NEW_ENTITIES] * kind.inductive] if forecasts else []
+    return [LOSS, BATCH, HELD_OUT, SEED, SAVING, RESUME, *of_forecasts]

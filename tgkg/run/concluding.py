@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import torch
+
 from tgkg.evaluation.evaluator import Evaluator
 from tgkg.evaluation.protocol import Protocol
 from tgkg.models.base import Model
@@ -11,7 +13,9 @@ from tgkg.store.knowledge import RANKS
 from tgkg.store.ranks import pack_ranks
 from tgkg.training import inspection, making
 from tgkg.training.assessment import Assessor
-from tgkg.training.probes import Probe
+from tgkg.training.probes import Probe, differ
+
+_OTHER_DEVICE = 1e-3  # the rounding by which a signature may differ
 
 
 def with_choices(model: Model, assessor: Assessor) -> tuple[Model, list[float]]:
@@ -21,10 +25,18 @@ def with_choices(model: Model, assessor: Assessor) -> tuple[Model, list[float]]:
     return model if is_as_stored else making.remade(model, assessor.history("train")), validations
 
 
-def conclude(model: Model, assessor: Assessor) -> tuple[Conclusion, dict[str, bytes]]:
+def scores_otherwise(model: Model, record: Conclusion, assessor: Assessor) -> bool:
+    """Whether a user's class gives other scores than when its figures were measured."""
+    scores = torch.tensor([record["signature"], Probe(assessor, "valid").signature(model)])
+    return differ(scores[0], scores[1], _OTHER_DEVICE)
+
+
+def conclude(
+    model: Model, assessor: Assessor, was_tried: bool = False
+) -> tuple[Conclusion, dict[str, bytes]]:
     """Calibrates a finished model and tests it beside the baseline. Gives a record, and parts to store."""
     if inspection.is_checked(type(model)):
-        inspection.require_no_leak(model, assessor)
+        inspection.require_no_leak(model, assessor, was_tried)
     signature = None if is_registered(type(model)) else Probe(assessor, "valid").signature(model)
     temperature = 1 / assessor.weigh([model])[0]
     baseline = assessor.baseline()

@@ -62,15 +62,16 @@ class Evaluation:
     def _hold_out(self) -> None:
         """Leaves out the facts of other data that the model learned or was chosen on."""
         run = self.run
+        learned = other_data.seen_by(run)
         self._held_out = {
-            "valid": ~other_data.known_from(run, run.learned, self.data),
-            "test": ~other_data.known_from(run, (*run.learned, "valid"), self.data),
+            "valid": ~other_data.is_among(self.data, learned),
+            "test": ~other_data.is_among(self.data, other_data.seen_by(run, "valid")),
         }
         self._notes.append(f"on other data ({self.data.name or self.data.fingerprint[:8]})")
         is_asked = np.choose(self.data.split, [False, *self._held_out.values()])
         if left_out := int((~is_asked & (self.data.split != TRAIN)).sum()):
             self._notes.append(f"without {counted(left_out, 'fact')} that training saw")
-        if other_data.learned_later(run, self.data):
+        if other_data.covers_held_out_times(learned, self.data):
             self._notes.append("at times that training covered (optimistic)")
 
     def _go_online(self) -> None:

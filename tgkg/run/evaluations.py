@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 from tgkg import devices
 from tgkg.models.catalogue import DEFAULT_MODEL
 from tgkg.models.weights import checksum, weights_of
-from tgkg.run.concluding import conclude
+from tgkg.run.concluding import conclude, scores_otherwise
 from tgkg.run.evaluating import Evaluation
 from tgkg.run.verdict import verdict
 from tgkg.store.knowledge import CHANCES
@@ -25,12 +25,15 @@ logger = logging.getLogger(__name__)
 class Evaluations:
     """A part of :class:`~tgkg.Run`."""
 
-    _measured: object  # the state of the model that the record's figures belong to
-    _saved: object  # and of the one that the folder holds
+    _measured: tuple[object, int]  # the state of the model that the record's figures belong to
+    _saved: object  # the parameters and settings that the folder holds
 
-    def _state(self) -> object:
+    def _state(self) -> tuple[object, int]:
+        """Stands for the parameters and settings, and for the buffers."""
         model = cast("Run", self).model
-        return checksum(*weights_of(model).values()), repr(model.settings)
+        weights = weights_of(model)
+        parameters = [weights.pop(name) for name, _ in model.named_parameters() if name in weights]
+        return (checksum(*parameters), repr(model.settings)), checksum(*weights.values())
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -80,7 +83,14 @@ class Evaluations:
 
     def keep_figures_true(self) -> None:
         """Measures again if the model's weights or settings have been changed."""
-        if self._state() != self._measured:
+        run = cast("Run", self)
+        state = self._state()
+        if state == self._measured:
+            return
+        may_be_scratch = (
+            state[0] == self._measured[0] and "signature" in run.record
+        )  # scoring may fill a buffer
+        if not may_be_scratch or scores_otherwise(run.model, run.record, Assessor(run.data, run.device)):
             self.measure_again("The model has been changed since it was trained", "changed after training")
 
     def evaluation(self, **options: Any) -> Evaluation:

@@ -127,9 +127,11 @@ def _fit_run(fit: _Fitter) -> Run:
     if record is None:
         if inspection.is_checked(fit.kind):
             inspection.require_sound(fit.kind, fit.settings, assessor)
+        checkpoints.extras = dict(fit.start.parts) if fit.start else {}
         model, training = fit("train")
         model, validations = with_choices(model, assessor)
-        conclusion, checkpoints.extras = conclude(model, assessor)
+        conclusion, ranks = conclude(model, assessor, was_tried=True)
+        checkpoints.extras |= ranks
         record = {**training, **conclusion, "job": job, "refit": False, "validations": validations}
         record["caveats"] = job.get("caveats", [])
         if not job["refit"] or fit.diverged_in:

@@ -14,21 +14,18 @@ from tgkg.errors import InputError
 from tgkg.models.base import Model
 from tgkg.models.registry import class_of, is_registered, model_class, model_name
 from tgkg.models.weights import OtherWeights
-from tgkg.run.concluding import conclude, with_choices
+from tgkg.run.concluding import conclude, scores_otherwise, with_choices
 from tgkg.run.record import Record
 from tgkg.run.run import Run
 from tgkg.store.folder import FINISHED, UNFINISHED, RunFolder
-from tgkg.store.knowledge import CHECKED, EXTRA_PARTS, Knowledge
+from tgkg.store.knowledge import CHECKED, EXTRA_PARTS, INHERITED, Knowledge
 from tgkg.store.parts import unpack_data, unpack_tensors
 from tgkg.training import making, memory
 from tgkg.training.assessment import Assessor
 from tgkg.training.checkpoints import STATE
-from tgkg.training.probes import Probe, differ
 from tgkg.training.trainer import best_epoch_of, best_weights_in
 
 logger = logging.getLogger(__name__)
-
-_OTHER_DEVICE = 1e-3  # the rounding by which a signature may differ
 
 
 @contextmanager
@@ -49,10 +46,8 @@ def _why_other(run: Run, assessor: Assessor) -> str | None:
     stored = run.record["model"]["name"]
     if run.name != stored:
         return f"The run in {run.path} was trained as {stored}, and is opened as {run.name}"
-    if "signature" in run.record:
-        scores = torch.tensor([run.record["signature"], Probe(assessor, "valid").signature(run.model)])
-        if differ(scores[0], scores[1], _OTHER_DEVICE):
-            return f"{stored} now gives other scores than when {run.path} was saved"
+    if "signature" in run.record and scores_otherwise(run.model, run.record, assessor):
+        return f"{stored} now gives other scores than when {run.path} was saved"
     return None
 
 
@@ -108,7 +103,7 @@ def _unfinished(folder: RunFolder, named: type[Model] | None, device: torch.devi
     }
     record["caveats"] = [*saved["job"].get("caveats", ()), f"unfinished, after epoch {len(log)}"]
     run = Run(model, assessor.data, record, device)
-    run.extras = extras
+    run.extras = extras | {part: parts[part] for part in INHERITED if part in parts}
     return run
 
 

@@ -7,50 +7,69 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import tgkg
-from tgkg.data.calendar import Calendar
-from tgkg.data.dataset import TemporalDataset
-from tgkg.data.facts import SPLITS, TRAIN, among
+from tgkg.data.changes import without
+from tgkg.data.dataset import TemporalDataset, fact_columns
+from tgkg.data.facts import SPLITS, TRAIN, Facts, among
 from tgkg.errors import InputError, counted, some_of
 from tgkg.models.registry import is_registered
+from tgkg.store.knowledge import INHERITED
+from tgkg.store.parts import pack_data, unpack_data
 
 if TYPE_CHECKING:
     from tgkg.run.run import Run
 
 
-def _starts(data: TemporalDataset, calendar: Calendar) -> np.ndarray:
-    """The step in ``calendar`` at which each of the data's events starts, or ``UNKNOWN``."""
+def _as_points(data: TemporalDataset) -> TemporalDataset:
+    """Each of the data's events as a point fact at the moment of its start, which may be ``UNKNOWN``."""
     is_unrolled = data.timeline is not data.stepped
-    return calendar.steps(data.calendar.moments(data.timeline.time) if is_unrolled else data.facts.time)
-
-
-def _own_events(run: "Run", splits: tuple[str, ...]) -> np.ndarray:
-    return np.isin(run.data.split, [SPLITS.index(split) for split in splits])
-
-
-def known_from(run: "Run", splits: tuple[str, ...], other: TemporalDataset) -> np.ndarray:
-    """A mask of the events of ``other`` that these splits of the run hold too."""
-    own = run.data
-    if own.calendar.dated != other.calendar.dated:
-        return np.zeros(len(other.events), bool)
-    entities, relations = (
-        getattr(own, kind).extended(getattr(other, kind))[1] for kind in ("entities", "relations")
-    )
-    calendar = max(own.calendar, other.calendar, key=lambda calendar: calendar.seconds)
-    chosen = _own_events(run, splits)
-    return among(
-        [*other.events.renumbered(entities, relations).triple, _starts(other, calendar)],
-        [*own.events[chosen].triple, _starts(own, calendar)[chosen]],
+    start = data.calendar.moments(data.timeline.time) if is_unrolled else data.facts.time
+    subject, relation, object_ = data.events.triple
+    return TemporalDataset(
+        Facts(subject, relation, object_, start), data.entities, data.relations, data.calendar
     )
 
 
-def learned_later(run: "Run", other: TemporalDataset) -> bool:
-    """Whether a forecaster trained on some of the same names, at times that ``other`` holds out."""
-    own = run.data
-    if other.task != "forecast" or own.calendar.dated != other.calendar.dated:
+def seen_by(run: "Run", *also: str) -> TemporalDataset:
+    """The facts that a run's weights trained on, in earlier runs too; and ``also`` some of its splits."""
+    points = _as_points(run.data)
+    is_seen = np.isin(run.data.split, [SPLITS.index(split) for split in (*run.learned, *also)])
+    seen = replace(points, facts=points.facts[is_seen])
+    if INHERITED[0] not in run.extras:
+        return seen
+    inherited = seen.aligned(unpack_data(run.extras, "inherited"))
+    return replace(inherited, facts=Facts.concatenate([seen.facts, inherited.facts]))
+
+
+def is_among(data: TemporalDataset, seen: TemporalDataset) -> np.ndarray:
+    """A mask of the events of ``data`` that are ``seen``. Dates and plain integers cannot be matched."""
+    points = _as_points(data)
+    if data.calendar.dated == seen.calendar.dated:
+        calendar = max(data.calendar, seen.calendar, key=lambda calendar: calendar.seconds)
+        return among(fact_columns(seen.aligned(points).facts, calendar), fact_columns(seen.facts, calendar))
+    if among(seen.aligned(replace(points, calendar=seen.calendar)).facts.triple, seen.facts.triple).any():
+        raise InputError(
+            "The run has trained on some of these triples, and only one of the two has dates, so it "
+            "is unknown which facts are new to it. Read the times alike: see --date-format."
+        )
+    return np.zeros(len(points.facts), bool)
+
+
+def inheritance(seen: TemporalDataset, data: TemporalDataset) -> dict[str, bytes]:
+    """The parts in which a run on ``data`` remembers the ``seen`` facts that its own train lacks."""
+    if data.calendar.dated != seen.calendar.dated:
+        return {}
+    points = _as_points(data)
+    rest = without(seen, replace(points, facts=points.facts[data.split == TRAIN]))
+    return pack_data(rest.compacted(), "inherited") if len(rest.facts) else {}
+
+
+def covers_held_out_times(seen: TemporalDataset, data: TemporalDataset) -> bool:
+    """Whether a forecaster has seen some of the same names, at times that ``data`` holds out."""
+    if data.task != "forecast" or data.calendar.dated != seen.calendar.dated:
         return False
-    last_learned = _starts(own, own.calendar)[_own_events(run, run.learned)].max()
-    first_held_out = _starts(other, own.calendar)[other.split != TRAIN].min()
-    return bool(last_learned >= first_held_out) and not set(own.entities.keys).isdisjoint(other.entities.keys)
+    first_held_out = _as_points(data).facts.time[data.split != TRAIN].min()
+    is_later = data.calendar.step_of(seen.facts.time.max()) >= data.calendar.step_of(first_held_out)
+    return is_later and not set(seen.entities.keys).isdisjoint(data.entities.keys)
 
 
 def require_features(run: "Run", other: TemporalDataset) -> None:

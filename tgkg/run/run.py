@@ -66,7 +66,8 @@ class Run(Evaluations, Forecasts):
         self.path: Path | None = None
         self.extras: dict[str, bytes] = {}  # the folder's parts for chances and ranks
         self._foresight: Foresight | None = None
-        self._measured = self._saved = self._state()
+        self._measured = self._state()
+        self._saved = self._measured[0]
 
     def __repr__(self) -> str:
         return f"Run({self.name!r}, test MRR {self.metrics['test']['mrr']:.4f})"
@@ -220,7 +221,7 @@ class Run(Evaluations, Forecasts):
 
     def save_extras(self) -> None:
         """Adds newly fitted chances to the run's folder, if that holds this very model."""
-        if self.path is not None and self._saved == self._state():
+        if self.path is not None and self._saved == self._state()[0]:
             folder = RunFolder(self.path)
             with folder.locked():
                 self._write_beside_weights(folder, self.saved_knowledge(), extras=True)
@@ -279,7 +280,7 @@ class Run(Evaluations, Forecasts):
         record = {"versions": versions, **self.record, "model": blueprint(self.model), "files": {}}
         self.record = cast(Record, folder.write(FINISHED, record, parts))
         self.path = folder.path.resolve()
-        self._saved = self._measured
+        self._saved = self._state()[0]
         folder.discard_checkpoint()
 
     def save(

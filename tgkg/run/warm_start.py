@@ -46,6 +46,7 @@ class WarmStart:
 
     Attributes:
         data: The data to train on. For completion, the facts that the run learned are all in train.
+        parts: What the new run must store, to know what its weights have seen.
         caveats: What the label of the new run's figures must add.
     """
 
@@ -53,14 +54,16 @@ class WarmStart:
         self.run = run
         self.weights = weights_of(run.model)
         self.identity = checksum(*self.weights.values())
-        self.data = self._held_out(data)
-        later = other_data.learned_later(run, data)
+        seen = other_data.seen_by(run)
+        self.data = self._held_out(data, seen)
+        self.parts = other_data.inheritance(seen, self.data)
+        later = other_data.covers_held_out_times(seen, data)
         self.caveats = ["started from weights that trained on its held-out times (optimistic)"] * later
         self._axes = list(zip(_axes(run.data), _axes(data), strict=True))
         self._grown: dict[str, dict[str, Tensor]] = {}
 
-    def _held_out(self, data: TemporalDataset) -> TemporalDataset:
-        seen = other_data.known_from(self.run, self.run.learned, data) & (data.split != TRAIN)
+    def _held_out(self, data: TemporalDataset, learned: TemporalDataset) -> TemporalDataset:
+        seen = other_data.is_among(data, learned) & (data.split != TRAIN)
         if not seen.any():
             return data
         count = counted(int(seen.sum()), "valid or test fact")
@@ -68,7 +71,8 @@ class WarmStart:
         if data.task == "forecast" or len(np.unique(split)) < 3:
             raise InputError(
                 f"The run to start from has trained on {count} of this data, so they could test nothing. "
-                "Start from a run without --refit, or add later facts."
+                "Add later facts, or start from a run of this task that has trained on fewer, as "
+                "without --refit."
             )
         logger.warning(f"The run to start from has trained on {count} of this data. They move to train.")
         return replace(data, facts=replace(data.facts, split=split))

@@ -13,7 +13,8 @@ TRAINED_PARTS = ("weights.safetensors", "data.json", "data.safetensors")
 CHANCES = "chances.safetensors"
 CHECKED = "checked.safetensors"  # the weights from before a refit, to which validation and test are new
 RANKS = "ranks.safetensors"  # of each valid and test query
-EXTRA_PARTS = (CHANCES, CHECKED, RANKS)
+INHERITED = ("inherited.json", "inherited.safetensors")  # other facts that a warm start had trained on
+EXTRA_PARTS = (CHANCES, CHECKED, RANKS, *INHERITED)
 
 
 class Knowledge(NamedTuple):

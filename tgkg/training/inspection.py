@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from tgkg import devices
 from tgkg.data import seal
@@ -20,13 +21,26 @@ from tgkg.store.parts import pack_tensors, unpack_tensors
 from tgkg.training import making
 from tgkg.training.assessment import Assessor
 from tgkg.training.probes import Probe, differ, favours
-from tgkg.training.trainer import Diverged, Trainer
+from tgkg.training.trainer import Diverged, Trainer, batches_of
 
 logger = logging.getLogger(__name__)
 
-FUTURE, HELD_OUT, BATCH, SAVING, LOSS = "future", "held-out facts", "batch", "save and load", "loss"
+FUTURE, HELD_OUT, BATCH, MEMORY = "future", "held-out facts", "batch", "earlier calls"
+SAVING, LOSS = "save and load", "loss"
 _WOKEN = 0.1  # the most that a weight of 0 becomes in a trial
 _KEEP_IN_BUFFERS = "Keep what training changes in parameters or buffers, and tables in history.index."
+_READS_AHEAD = (
+    "Its scores for {} depend on facts at or after that time. Read only entries with history.time < time, "
+    "also in tables that history.index keeps."
+)
+_READS_BATCH = (
+    "A query's scores depend on the other queries of the call, which give away test facts. "
+    "Score each query on its own."
+)
+_REMEMBERS = (
+    "Its scores depend on what it was asked before, so they can rest on facts that a history hides. Keep any "
+    "cache or memory in history.index, and start a memory again when it is asked for an earlier time."
+)
 
 Faults = Iterator[tuple[str, str]]
 
@@ -50,16 +64,21 @@ def is_checked(kind: type[Model]) -> bool:
 
 
 def _reading_ahead(model: Model, probe: Probe) -> Faults:
+    finds_planted = probe.finds_planted_facts(model)  # first, as a cache may keep what it is first shown
     scores, other = probe.scores(model), probe.scores(model, probe.other_future)
-    if differ(scores, other) or favours(scores, other, probe.answers):
-        yield (
-            FUTURE,
-            (
-                f"Its scores for {probe.assessor.data.calendar.label(probe.time)} depend on facts at "
-                "or after that "
-                "time. Read only entries with history.time < time, also in tables that history.index keeps."
-            ),
-        )
+    if finds_planted or differ(scores, other) or favours(scores, other, probe.answers):
+        yield FUTURE, _READS_AHEAD.format(probe.assessor.data.calendar.label(probe.time))
+
+
+def _remembering(model: Model, early: Probe, late: Probe, first_scores: Tensor) -> Faults:
+    """After a later call, it must give the ``first_scores`` again, and read another history as that is."""
+    used = early.unused_copy(model)
+    late.scores_of_itself(used)
+    other_past = early.other_future
+    if differ(late.scores_of_itself(used, other_past), late.scores(model, other_past)):
+        yield MEMORY, _REMEMBERS
+    if differ(early.scores_of_itself(used), first_scores):
+        yield MEMORY, _REMEMBERS
 
 
 def _reading_the_batch(model: Model, probe: Probe) -> Faults:
@@ -69,20 +88,19 @@ def _reading_the_batch(model: Model, probe: Probe) -> Faults:
     for kept in (slice(half), slice(half, None)):
         other = probe.scores(model, queries=probe.with_other_company(kept))[kept]
         if favours(scores[kept], other, probe.answers[kept]) or (not draws and differ(scores[kept], other)):
-            yield (
-                BATCH,
-                (
-                    "A query's scores depend on the other queries of the call, which give away test facts. "
-                    "Score each query on its own."
-                ),
-            )
+            yield BATCH, _READS_BATCH
 
 
 def _leaks(model: Model, probes: list[Probe]) -> Faults:
-    for probe in probes:
-        if probe.forecasts:
-            yield from _reading_ahead(model, probe)
-    yield from _reading_the_batch(model, probes[-1])
+    """The probes are in order of time."""
+    first, last = probes[0], probes[-1]
+    if first.forecasts:
+        yield from _reading_ahead(model, first)
+    if first.forecasts and last is not first:
+        first_scores = first.scores(model)
+        yield from _reading_ahead(model, last)
+        yield from _remembering(model, first, last, first_scores)
+    yield from _reading_the_batch(model, last)
 
 
 def _briefly_trained(model: Model, history: History) -> Faults:
@@ -90,7 +108,7 @@ def _briefly_trained(model: Model, history: History) -> Faults:
     trainer = Trainer(model, history)
     try:
         if model.settings.epochs and trainable(model):
-            trainer.learn([model.train().batches(history)[0]], lambda _: model.settings.lr)
+            trainer.learn([batches_of(model.train(), history)[0]], lambda _: model.settings.lr)
     except Diverged as error:
         (loss,) = error.args
         cause = "gradient is NaN" if math.isfinite(loss) else f"loss is {loss}"
@@ -119,9 +137,9 @@ def _before_training(
     except OtherWeights as error:
         yield SAVING, f"Its weights do not fit a new model: {error}. Make all of them in __init__ or build."
         return
+    yield from _leaks(loaded, probes)
     if differ(probes[0].scores_of_itself(model), probes[0].scores(loaded)):
         yield SAVING, f"Its scores would change on saving and loading. {_KEEP_IN_BUFFERS}"
-    yield from _leaks(loaded, probes)
 
 
 def _refuse(kind: type[Model], assessor: Assessor, faults: Faults) -> None:
@@ -143,9 +161,10 @@ def require_sound(kind: type[Model], settings: Settings, assessor: Assessor) -> 
     _refuse(kind, assessor, _before_training(kind, settings, assessor, probes))
 
 
-def require_no_leak(model: Model, assessor: Assessor) -> None:
-    """Tries a trained model, before any figure rests on it."""
-    _refuse(type(model), assessor, _leaks(model, [Probe(assessor, "test")]))
+def require_no_leak(model: Model, assessor: Assessor, was_tried: bool = False) -> None:
+    """Tries a trained model, before any figure rests on it. If its class ``was_tried``, less will do."""
+    splits = ["test"] if was_tried else ["valid", "test"]
+    _refuse(type(model), assessor, _leaks(model, [Probe(assessor, split) for split in splits]))
 
 
 def note_lost_state(trained: Model, saved: Model, assessor: Assessor) -> None:

@@ -12,7 +12,7 @@ from tgkg.models.base import Model
 from tgkg.models.weights import trainable
 from tgkg.training import processes
 from tgkg.training.assessment import Assessor
-from tgkg.training.trainer import Diverged, Trainer, seeded_for
+from tgkg.training.trainer import Diverged, Trainer, batches_of, seeded_for
 
 _SHARE_OF_RATE = 0.1  # of the model's highest learning rate
 
@@ -37,7 +37,7 @@ class OnlineLearner:
         self._whole = assessor.history(*SPLITS)
         training = assessor.history("train")
         with seeded_for(0, 0, training.device):
-            self._batch_size = max(len(batch.time) for batch in model.batches(training))
+            self._batch_size = max(len(batch.time) for batch in batches_of(model, training))
         self._waiting = deque(enumerate(self._whole.snapshots[len(training.steps) :]))
         self._trainer = Trainer(model, training)
         self._now: int | None = None

@@ -12,7 +12,7 @@ from tgkg import devices
 from tgkg.data.facts import SPLITS
 from tgkg.data.history import History
 from tgkg.data.index import add_rows
-from tgkg.evaluation.counting import require_numbers
+from tgkg.evaluation.counting import ranks, require_numbers
 from tgkg.evaluation.evaluator import require_shape
 from tgkg.models.base import Model
 from tgkg.training import making
@@ -23,6 +23,7 @@ _ROUNDING = 1e-4  # of a query's largest score
 _SIGNED_SCORES = 16  # of each query, in a signature
 _SIGNED_QUERIES = 4
 _DEVIATIONS = 3.5  # of a sign test
+_PLANTED_DEVIATIONS = 4.5
 _LARGEST = 1e30
 
 
@@ -104,18 +105,31 @@ class Probe:
         queries[:, kept] = self.queries[:, kept]
         return queries
 
-    def _unused_copy(self, model: Model) -> Model:
-        """So that nothing that one call keeps on the model reaches the next."""
+    def finds_planted_facts(self, model: Model) -> bool:
+        """Whether it ranks the random facts at the queries' time far above chance, as no honest model can."""
+        history = self.other_future
+        is_planted = (history.time == self.time) & (history.relation < history.num_forward_relations)
+        planted = history.points.take(is_planted.nonzero()[: len(self.answers), 0])
+        scores = self.scores(model, history, torch.stack([planted.subject, planted.relation, planted.time]))
+        shares = (ranks(scores, planted.object)[1] - 0.5) / history.num_entities  # uniform, if it is honest
+        return bool((0.5 - shares.mean()) * (12 * len(shares)) ** 0.5 > _PLANTED_DEVIATIONS)
+
+    def unused_copy(self, model: Model) -> Model:
+        """So that nothing that a call keeps on the model, or in its class's dicts, reaches the next."""
         try:
-            return copy.deepcopy(model)
+            other = copy.deepcopy(model)
         except (RuntimeError, TypeError):  # it holds a tensor with a gradient function, or an open resource
-            return making.remade(model, self.assessor.history("train"))
+            other = making.remade(model, self.assessor.history("train"))
+        for name in dir(type(model)):
+            if isinstance(shared := getattr(type(model), name, None), dict) and not name.startswith("__"):
+                vars(other).setdefault(name, copy.copy(shared))
+        return other
 
     def scores(
         self, model: Model, history: History | None = None, queries: Tensor | None = None, seed: int = 0
     ) -> Tensor:
         """The scores from a copy of the model, by default of the true queries and history."""
-        return self.scores_of_itself(self._unused_copy(model), history, queries, seed)
+        return self.scores_of_itself(self.unused_copy(model), history, queries, seed)
 
     @torch.no_grad()
     def scores_of_itself(
@@ -125,7 +139,15 @@ class Probe:
         device = self.assessor.device
         subject, relation, time = (self.queries if queries is None else queries).clone()
         with devices.seeded(seed, device), torch.compiler.set_stance("force_eager"):
-            scores = model.eval().score(subject, relation, time, self.history if history is None else history)
+            try:
+                scores = model.eval().score(
+                    subject, relation, time, self.history if history is None else history
+                )
+            except IndexError as error:
+                error.add_note(
+                    "These are held-out queries. Their times, and their entities, may be new to train."
+                )
+                raise
         scores = require_shape(scores, len(subject), self.history.num_entities, device)
         require_numbers(scores)
         return scores

@@ -177,6 +177,8 @@ class Step:
         with torch.autocast(self.history.device.type, torch.bfloat16, lowered, keeps_casts):
             loss = self.model.loss(batch, self.history)
         loss = loss if share == 1 else loss * share
+        if loss.numel() != 1:
+            raise InputError(f"A loss is one number, the batch's mean, and not {tuple(loss.shape)} of them.")
         if not loss.requires_grad:
             raise InputError(
                 "The loss depends on no weight of the model. If it learns nothing, set epochs=0."

@@ -43,6 +43,12 @@ def _under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
 
 
+def batches_of(model: Model, history: History) -> Sequence[Batch]:
+    """One epoch's batches, even from a model that yields them."""
+    batches = model.batches(history)
+    return batches if hasattr(batches, "__getitem__") else list(batches)
+
+
 def best_epoch_of(log: Sequence[Epoch]) -> int:
     """The epoch with the highest validation MRR, the earliest on a tie; or else the latest."""
     validated = [entry for entry in log if "valid_mrr" in entry]
@@ -86,7 +92,7 @@ class Trainer:
         """Lazy parameters learn their shapes from a first call, which the optimiser must wait for."""
         was_training = self.model.training
         with seeded_for(self.seed, _SHAPING, self.history.device):
-            self.model.eval().loss(self.model.batches(self.history)[0], self.history)
+            self.model.eval().loss(batches_of(self.model, self.history)[0], self.history)
         self.model.train(was_training)
 
     @property
@@ -128,7 +134,7 @@ class Trainer:
         settings = self.model.settings
         done = len(self.log)
         started = time.perf_counter()
-        batches = self.model.train().batches(self.history)
+        batches = batches_of(self.model.train(), self.history)
 
         def rate_at(position: int) -> float:
             progress = (done + (position + 0.5) / len(batches)) / settings.epochs

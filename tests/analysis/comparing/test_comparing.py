@@ -83,7 +83,9 @@ def test_a_table_over_seeds(tmp_path):
     assert mine.p < 0.001
     assert "one seed" not in result.caption
     assert "one seed of DistMult" in tgkg.compare([runs[0], counting]).caption
-    anew = tgkg.compare({"Mine": tmp_path, "Counts": counting}, "Counts", models=[DistMult], filter="time")
+    anew = tgkg.compare(
+        {"Mine": tmp_path / "seed-*", "Counts": counting}, "Counts", models=[DistMult], filter="time"
+    )
     assert anew.to_markdown() == result.to_markdown()
     hits = tgkg.compare(runs[0], split="valid", metric="hits@3", multi_step=True)
     assert hits.rows["DistMult"]["mean"] == pytest.approx(

@@ -116,6 +116,7 @@ def _limits(groups: Mapping[str, list[Entry]], against: str, periods: int) -> li
     for name, group in groups.items():
         caveats = [caveat for entry in group for caveat in entry.record.get("caveats", ())]
         caveats += ["diverged" for entry in group if "diverged_in" in entry.record]
+        caveats += ["measured before the refit" for entry in group if entry.record["refit"]]
         if caveats:
             sentences.append(f"{name}: {'; '.join(dict.fromkeys(caveats))}.")
     return sentences

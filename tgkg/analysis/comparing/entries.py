@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from glob import glob
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -44,16 +45,19 @@ class Entry(NamedTuple):
         }
 
 
+def _holds_runs(folder: Path) -> bool:
+    return bool(RunFolder(folder).own_names()) or any(folder.glob(f"*/{FINISHED}"))
+
+
 def runs_in(sources: Source | Iterable[Source]) -> list[Source]:
-    """The runs, with each folder of runs opened up."""
+    """The runs, with each folder of runs and each pattern such as ``runs/*`` opened up."""
     runs: list[Source] = []
     for source in [sources] if isinstance(sources, Run | str | os.PathLike) else sources:
-        inner = (
-            []
-            if isinstance(source, Run) or RunFolder(source).has(FINISHED)
-            else sorted(Path(source).glob("*/"))
-        )
-        runs += [folder for folder in inner if RunFolder(folder).own_names()] or [source]
+        if isinstance(source, Run) or RunFolder(source).has(FINISHED):
+            runs.append(source)
+            continue
+        inner = Path(source).iterdir() if Path(source).is_dir() else map(Path, glob(os.fspath(source)))  # noqa: PTH207
+        runs += runs_in(sorted(filter(_holds_runs, inner))) or [source]
     return runs
 
 
@@ -131,5 +135,6 @@ def require_seeds(name: str, entries: list[Entry]) -> None:
         seed = entry.record["job"].get("seed", entry.ranking.rank.tobytes())  # an average has none
         if (twin := seen.setdefault(seed, entry)) is not entry:
             raise InputError(
-                f"{twin.label} and {entry.label} have the same seed and settings. Give one of them."
+                f"{twin.label} and {entry.label} have the same seed and settings. Give one of them: a "
+                "refit changes no figure."
             )

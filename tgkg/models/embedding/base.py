@@ -80,9 +80,11 @@ def normal_table(rows: int, width: int, deviation: float = 0.01) -> torch.nn.Par
 class EmbeddingModel(Model):
     """Scores a fact as a query vector times the object's row of :attr:`candidates`.
 
-    A subclass supplies :meth:`query`, :attr:`candidates`, :meth:`entity_penalty` and :meth:`time_vectors`.
+    A subclass supplies the table ``entities`` and :meth:`query`; and if it needs them, :attr:`candidates`,
+    :meth:`entity_penalty` and :meth:`time_vectors`.
     """
 
+    settings_class = EmbeddingSettings
     tasks = ("complete",)
     fixed_shapes = True
     search_space: ClassVar[dict[str, Any]] = {"lr": (0.01, 0.5), "n3": (1e-4, 0.2), "smoothness": (1e-3, 1.0)}
@@ -136,7 +138,7 @@ class EmbeddingModel(Model):
 
     def time_vectors(self) -> Sequence[Tensor]:
         """The time tables, as the coordinates of the entries that should change smoothly."""
-        raise NotImplementedError
+        return ()
 
     def step_of(self, time: Tensor) -> Tensor:
         """The row of the latest known step at or before each time, or else the first."""
@@ -164,7 +166,7 @@ class EmbeddingModel(Model):
         candidates, target, gate, bias = self._contest(answer, query.gate)
         sizes = (query.penalty() + settings.n3 * self.entity_penalty(subject, answer)) / len(answer)
         differences = [table.diff(dim=0) for table in self.time_vectors()]  # each [steps - 1, width]
-        changes = cubed(*differences).sum() / max(len(self.steps) - 1, 1)
+        changes = cubed(*differences).sum() / max(len(self.steps) - 1, 1) if differences else 0
         cross_entropy = all_entity_loss(query.vector, candidates, target, gate, bias)
         return cross_entropy + sizes + settings.smoothness * changes
 
@@ -191,4 +193,4 @@ class EmbeddingModel(Model):
         return {name: self.steps.tolist() for name, _ in self.named_parameters() if name.startswith("time")}
 
     def embeddings(self, history: History) -> dict[str, Tensor]:
-        return {"entities": self.entities, "relations": self.get_parameter("relations")}
+        return {name: table for name, table in self.named_parameters() if name in ("entities", "relations")}

@@ -20,7 +20,6 @@ def _cubed_moduli(rows: Tensor) -> Tensor:
 class TComplEx(EmbeddingModel):
     """The score is Re⟨e_s, r ⊙ τ, conj(e_o)⟩. A row holds ``dim`` real parts, then the imaginary ones."""
 
-    settings_class = EmbeddingSettings
     allows_bfloat16 = True
 
     def __init__(
