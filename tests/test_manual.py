@@ -67,6 +67,9 @@ def test_the_walkthrough_goes_from_an_export_to_a_checked_forecast(user):
 )
 def test_an_example_prints_an_mrr_above_chance(script, briefly, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [script.name])
+    if script.stem == "run_dage":  # the slowest model gets the sample's last years
+        tgkg.io.to_pandas(tgkg.load_dataset("baseball")).query("time >= 2016").to_csv("late.csv", index=False)
+        sys.argv.append("late.csv")
     runpy.run_path(str(script), run_name="__main__")
     mrr = re.search(r"(?:test MRR|RPC, test)\D*(\d\.\d{3})", capsys.readouterr().out, re.IGNORECASE)[1]
     assert float(mrr) > 10 * np.mean(1 / np.arange(1, SAMPLE_ENTITIES + 1))

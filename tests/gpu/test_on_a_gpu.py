@@ -122,6 +122,23 @@ def test_chances_are_the_same_on_both_devices(name, tmp_path):
     assert len(run.surprises(top=1))
 
 
+@pytest.mark.parametrize("end", [None, "end"])
+def test_calendars_peers_kinds_amounts_and_ends_agree_with_the_cpu(end, tmp_path):
+    days = pd.date_range("2024-01-01", periods=16)
+    rows = [
+        (f"s{n % 3}", "r", f"o{n % 4}", day, days[-1] + n * days.freq, n + 1) for n, day in enumerate(days)
+    ]
+    table = pd.DataFrame(rows, columns=["subject", "relation", "object", "time", "end", "kg"])
+    kinds = pd.DataFrame({"name": ["s0", "s1", "o0", "o1"], "kind": ["firm", "firm", "port", "port"]})
+    data = tgkg.read_table(table, time="time", end=end, weight="kg", entities=kinds)
+    run = train("trace", data=data, device=None, epochs=1, out=tmp_path)
+    assert run.model.design == ("forecast", ("weekday",), True)
+    answers = [
+        one.predict("s0", "r", time="2024-01-19", top=7) for one in (run, tgkg.load(tmp_path, device="cpu"))
+    ]
+    pd.testing.assert_frame_equal(*(table.head(3) for table in answers), atol=1e-3)
+
+
 def test_an_average_updates_and_reports(tmp_path):
     run = tgkg.average([on_gpu("trace"), on_gpu("dage", device="cpu")], tmp_path / "run")
     run.update(pd.DataFrame({"subject": ["New g0"], "relation": "r0", "object": "e1 g0", "time": 7}))

@@ -113,7 +113,7 @@ def test_train_and_update_count_repeated_rows(user):
     rows = [f"Acme,ships to,{port},{time}" for time in range(10) for port in ["Oslo"] * 97 + ["Riga"] * 3]
     for command in (user.trains, user.updates):
         command(*rows)
-        assert "Left out 980 repeated rows: a fact counts once in a step" in user.err
+        assert "Merged 980 repeated rows into their facts" in user.err
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-be", "utf-16-le", "utf-32-be", "utf-8"])

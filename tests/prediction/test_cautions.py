@@ -7,7 +7,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 from tiny import CASES, shared_run, train
-from users import HEADER, SHIPS, write
+from users import SHIPS, write
 
 import tgkg
 from tgkg.models.evolving.model import _memo
@@ -96,14 +96,18 @@ def test_the_next_step_is_a_day_on_which_things_happen(user):
     assert user.asks("Truck", relation="drives to")[0]["time"] == "2024-02-26"
     assert not user.err
     user.asks("Truck", "--time 2024-03-02", relation="drives to")
-    assert "weekdays or seasons" in user.err
+    assert "checked only one step ahead" in user.err
 
 
-def test_a_known_future_end_gets_a_notice(user):
-    rows = ["Ana,works for,Acme,2001,2013", "Ana,works for,Cobalt,2010,2030", "Ben,works for,Borea,2012,"]
-    user.trains(*rows, header=f"{HEADER},end")
-    user.asks("Ana", "--time 2020", relation="works for")
-    assert "2 known ends after the present, 2012" in user.err
+def test_only_a_run_of_format_1_leaves_known_ends_unused_and_says_so(notices):
+    rows = [("Ana", "Acme", 2001, 2013), ("Ana", "Cobalt", 2010, 2030), ("Ben", "Borea", 2012, None)]
+    jobs = pd.DataFrame(rows, columns=["subject", "object", "time", "end"]).assign(relation="works for")
+    for heeds_ends in (True, False):
+        run = train("recurrence", data=tgkg.read_table(jobs))
+        run.record["heeds_ends"] = heeds_ends
+        answers = run.what_if(jobs).predict("Ana", "works for", time=2020).set_index("object").probability
+        assert (answers["Cobalt"] > 50 * answers.get("Acme", 0)) == heeds_ends
+        assert any("2 known ends after the present, 2012" in text for text in notices()) != heeds_ends
 
 
 def test_answers_with_no_real_chance_are_left_out_unless_asked_for(user):

@@ -116,6 +116,7 @@ def test_the_command_trains_without_pythons_headers(tmp_path):
     table = tmp_path / "events.csv"
     tgkg.io.to_pandas(tgkg.datasets.generate()).iloc[:, :4].to_csv(table, index=False)
     environment = {"CXX": str(wrapper), "TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "cache")}
+    environment["TORCHINDUCTOR_VEC_ISA_OK"] = "1"  # saves a trial compile for each instruction set
     environment["PYTHONPATH"] = str(Path(tgkg.__file__).parents[1])
     command = [sys.executable, "-m", "tgkg", "train", table, "--model=tcomplex", "--epochs=1", "--device=cpu"]
     command += ["--set=compile=always", "--set=dim=4", "--out", tmp_path / "run"]

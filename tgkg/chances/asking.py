@@ -113,6 +113,14 @@ def _listed(forecaster: Forecaster, ask: Ask, pattern: Pattern, outlook: Outlook
     return forecaster.candidates(outlook, pattern, count, count // 2, ask.new)
 
 
+def _one_way(forecaster: Forecaster, facts: Tensor) -> Tensor:
+    """The facts, with one direction for both of a symmetric relation's."""
+    symmetric = torch.from_numpy(forecaster.predictor.data.symmetric)
+    subject, relation, object_ = forecaster.past.triple(facts)
+    is_turned = torch.isin(relation, symmetric) & (subject > object_)
+    return torch.where(is_turned, forecaster.past.fact(object_, relation, subject), facts).unique()
+
+
 def _rows(forecaster: Forecaster, outlook: Outlook, facts: Tensor, chances: Chances, ask: Ask) -> list[Row]:
     predictor = forecaster.predictor
     ticks = forecaster.ticks
@@ -194,6 +202,8 @@ def forecast(forecaster: Forecaster, ask: Ask) -> list[Row]:
     facts = _listed(forecaster, ask, pattern, outlook, top)
     if ask.new:
         facts = facts[outlook.is_new(facts)]
+    if pattern.subject is None and pattern.object is None:
+        facts = _one_way(forecaster, facts)
     chances = _chances(forecaster, ask, window, facts, outlook)
     order = chances.within.argsort(descending=True, stable=True)[:top]
     rows = _rows(forecaster, outlook, facts[order], _chosen(chances, order), ask)

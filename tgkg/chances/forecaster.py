@@ -47,7 +47,9 @@ class View:
         predictor = self.predictor
         source, relation = np.divmod(pairs.numpy(), self.past.num_relations)
         asked = np.stack([source, relation, np.full_like(source, self.ticks.step(origin))], axis=1)
-        return logits_of(predictor.model, predictor.history, asked, predictor.temperature)
+        return logits_of(
+            predictor.model, predictor.history, asked, predictor.temperature, predictor.adjustments.possible
+        )
 
 
 def fit_for(predictor: Predictor, ticks: Ticks) -> fitting.Fitted:
@@ -149,17 +151,12 @@ class Forecaster(View):
     @cached_property
     def intervals(self) -> tuple[Tensor, Tensor, Tensor]:
         """The fact, first tick and last tick (-1 if it is open) of each interval that reaches the present."""
-        facts = self.predictor.data.stepped
-        if facts.end is None:
+        data = self.predictor.data
+        if data.facts.end is None:
             return (torch.zeros(0, dtype=torch.long),) * 3
         past = self.past
-        usable = (facts.relation < past.num_forward_relations) & (
-            np.maximum(facts.subject, facts.object) < past.num_entities
-        )
-        facts = facts[usable & ((facts.end == UNKNOWN) | (facts.end >= self.ticks.step(self.present)))]
-        assert facts.end is not None
-        start = np.where(facts.time == UNKNOWN, facts.end, facts.time)
-        first, last = ((bound - self.ticks.first) // self.ticks.size for bound in (start, facts.end))
+        facts = data.current_intervals(past.num_entities, past.num_forward_relations)
+        first, last = ((bound - self.ticks.first) // self.ticks.size for bound in facts.bounds)
         last = np.where(facts.end == UNKNOWN, -1, last)
         return (
             past.fact(*map(torch.from_numpy, facts.triple)),

@@ -14,6 +14,7 @@ Scores = Callable[[Tensor, int], Iterator[tuple[slice, Tensor]]]
 """Gives a model's logits ``[pairs, entities]`` at an origin, in chunks, on the model's device."""
 
 _LEAST_LOG_SHARE = -20.0
+_RULED_OUT = -21.0  # the log-share of an entity that is unseen, or of an impossible kind
 _LEAST_LOG_ESTIMATE = -14.0
 _CELLS = 2**22  # keys × leads at once
 _KEPT_SHARES = 2**26
@@ -87,7 +88,8 @@ class Outlook:
         """The log-shares of the entities that had occurred by the origin."""
         for chunk, logits in self.scores(pairs, self.origin) if len(pairs) else ():
             masked = logits.float().masked_fill(self._unseen.to(logits.device), -math.inf)
-            yield chunk, masked.log_softmax(1).nan_to_num_(_LEAST_LOG_SHARE).clamp_(min=_LEAST_LOG_SHARE)
+            shares = masked.log_softmax(1).clamp_(min=_LEAST_LOG_SHARE)
+            yield chunk, shares.masked_fill_(masked.isneginf(), _RULED_OUT)
 
     def _shares(self, pairs: Tensor, targets: Tensor) -> Tensor:
         """The log-share of each target among its pair's answers."""
@@ -188,7 +190,7 @@ class Outlook:
             shares = self._kept_shares.gather(1, targets)
         facts = past.fact(source, relation, targets).flatten()
         expected = (shares + self._rates(asked).by_lead.logsumexp(1, keepdim=True)).flatten()
-        kept = self.is_new(facts) & ~self._unseen[targets.flatten()]
+        kept = self.is_new(facts) & (shares.flatten() > _RULED_OUT)
         return facts[kept], expected[kept]
 
     def candidates(self, pattern: Pattern, count: int, pairs: int, only_new: bool = False) -> Tensor:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tgkg.data.calendar import DAY, Calendar
+from tgkg.data.calendar import DAY, Calendar, phase_of
 from tgkg.data.dataset import TemporalDataset
 from tgkg.errors import InputError
 
@@ -58,11 +58,10 @@ class Ticks:
         if not calendar.dated:
             return np.stack([ticks % period for period in _PERIODS_OF_INTEGERS])
         moments = calendar.moments(self.first + ticks * self.size)
-        weekday = moments // DAY % 7
-        month = moments.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64) % 12
+        weekday, month = (phase_of(cycle, moments) for cycle in ("weekday", "month"))
         seconds = calendar.seconds * self.size
         if seconds < DAY:
-            return np.stack([moments % DAY // 3600, weekday])
+            return np.stack([phase_of("hour", moments), weekday])
         return np.stack([weekday * (seconds == DAY), month])
 
     def length(self, within: str | int | None, start: int) -> int:

@@ -46,6 +46,8 @@ _READER = {
         f"{part}_label": f"The column of names, if --{part} holds ids."
         for part in ("subject", "relation", "object")
     },
+    "weight": "The column of each row's amount, by which predict shares its probabilities.",
+    "entities": "A table with the entities' kinds, attributes and other names.",
     "format": "An export's layout: icews, polecat, gdelt, acled, wikidata or tgb.",
     "date_format": "How dates are written, such as %d/%m/%Y.",
     "step": "day, week, month, year, or a length such as 15min.",
@@ -73,6 +75,9 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     options: dict[str, Any] = {
         name: Annotated[str | None, Option(help=text)] for name, text in _READER.items()
     }
+    options["symmetric"] = Annotated[
+        list[str] | None, Option(help="A relation with no direction. Repeatable.")
+    ]
     options |= {name: Annotated[bool | None, option] for name, option in _READER_SWITCHES.items()}
 
     @functools.wraps(command)

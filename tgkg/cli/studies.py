@@ -41,7 +41,8 @@ def _train_command(data: list[str], given: dict[str, Any], settings: dict[str, A
         if isinstance(value, bool):
             words.append(f"--{option}" if value else f"--no-{option}")
         elif value is not None:
-            words += [f"--{option}", str(value)]
+            for one in value if isinstance(value, list) else [value]:
+                words += [f"--{option}", str(one)]
     for name, value in settings.items():
         words += ["--set", f"{name}={str(value).lower() if isinstance(value, bool) else value}"]
     # shlex leaves a leading = bare, which zsh would expand.

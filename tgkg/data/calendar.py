@@ -21,6 +21,16 @@ _MONTHS = {"year": 12, "month": 1}
 _SPELLINGS = {"w": "week", "d": "day", "hour": "h", "minute": "min", "second": "s", "sec": "s", "y": "year"}
 
 
+CYCLES = {"hour": (24, 3600), "weekday": (7, DAY), "month": (12, _MEAN_MONTH)}
+"""The number of each cycle's phases, and about how many seconds one lasts."""
+
+
+def phase_of(cycle: str, moments: np.ndarray) -> np.ndarray:
+    """The hour, weekday or month of each moment, from 0."""
+    phases, seconds = CYCLES[cycle]
+    return (_months(moments) if cycle == "month" else moments // seconds) % phases
+
+
 def _months(moments: np.ndarray) -> np.ndarray:
     return moments.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
 

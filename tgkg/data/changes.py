@@ -21,11 +21,18 @@ class Difference(NamedTuple):
     removed: TemporalDataset
 
     def counts(self) -> dict[str, int]:
-        """The numbers of new ``facts``, and of those ``removed``, ``closed`` or with a ``corrected`` end."""
+        """The numbers of new ``facts``, and of those ``removed``, ``closed`` or with a ``corrected`` end.
+
+        Facts whose amount alone changes are ``recounted``, if there are any.
+        """
         added = self.added.facts
         removed = self.removed.facts
+        same = [fact_columns(facts, self.added.calendar) for facts in (added, removed)]
+        stays = among(*same)
+        recounted = {"recounted": int(stays.sum())} if stays.any() else {}
+        added, removed = added[~stays], removed[~among(*reversed(same))]
         if added.end is None or removed.end is None:
-            return {"facts": len(added), "removed": len(removed), "closed": 0, "corrected": 0}
+            return {"facts": len(added), "removed": len(removed), "closed": 0, "corrected": 0} | recounted
         replacing = among(intervals.identity(added), intervals.identity(removed))
         replaced = among(intervals.identity(removed), intervals.identity(added))
         was_open = removed.end == UNKNOWN
@@ -35,7 +42,7 @@ class Difference(NamedTuple):
             "closed": replaced & was_open,
             "corrected": replaced & ~was_open,
         }
-        return {name: int(mask.sum()) for name, mask in masks.items()}
+        return {name: int(mask.sum()) for name, mask in masks.items()} | recounted
 
 
 def holds(data: TemporalDataset, facts: Facts) -> np.ndarray:
@@ -52,8 +59,14 @@ def difference(before: TemporalDataset, after: TemporalDataset) -> Difference:
     """What turns the facts of ``before`` into those of ``after``."""
     after = before.aligned(after)
 
+    has_amounts = before.facts.weight is not None or after.facts.weight is not None
+
+    def columns(facts: Facts) -> list[np.ndarray]:
+        amounts = [np.asarray(facts.with_amounts().weight, np.float32).view(np.int32)] if has_amounts else []
+        return [*fact_columns(facts, after.calendar), *amounts]
+
     def only_in(one: TemporalDataset, other: TemporalDataset) -> TemporalDataset:
-        facts = one.facts[~holds(other, one.facts)]
+        facts = one.facts[~among(columns(one.facts), columns(other.facts))]
         return replace(after, facts=facts[distinct_rows(facts, after.calendar)])
 
     return Difference(only_in(after, before), only_in(before, after))
@@ -116,7 +129,9 @@ class ChangeLog:
         facts = self.rows.facts
         sizes = np.array([entry["rows"] for entry in self.entries]).ravel()
         is_removal = (np.arange(len(sizes)) % 2 == 1).repeat(sizes)
-        latest = first_of_each(fact_columns(facts, self.rows.calendar), ties=[-np.arange(len(facts))])
+        entry = (np.arange(len(sizes)) // 2).repeat(sizes)
+        ties = [-entry, is_removal.astype(np.int64)]  # a change that recounts a fact both adds and removes it
+        latest = first_of_each(fact_columns(facts, self.rows.calendar), ties=ties)
         net = Difference(
             *(replace(self.rows, facts=facts[latest[is_removal[latest] == side]]) for side in (0, 1))
         )

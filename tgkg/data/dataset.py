@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tgkg import limits
-from tgkg.data import intervals, seal, splits
+from tgkg.data import amounts, intervals, seal, splits
 from tgkg.data.calendar import UNKNOWN, Calendar
-from tgkg.data.facts import SPLITS, TRAIN, Facts, among, first_of_each
+from tgkg.data.directory import Directory
+from tgkg.data.facts import SPLITS, TRAIN, Facts, among, first_of_each, row_keys
 from tgkg.data.jumps import strays
 from tgkg.data.vocabulary import Vocabulary, loosely
 from tgkg.errors import InputError, require_choice
@@ -34,6 +35,15 @@ def distinct_rows(facts: Facts, calendar: Calendar) -> np.ndarray:
     earliest_split = [] if facts.split is None else [facts.split]
     listed_first = [] if facts.edge_attr is None else [np.arange(len(facts))]
     return first_of_each(fact_columns(facts, calendar), ties=[*earliest_split, *facts.bounds, *listed_first])
+
+
+def each_once(facts: Facts, calendar: Calendar, source: np.ndarray, kept: np.ndarray | None = None) -> Facts:
+    """The :func:`distinct_rows`, or the ``kept`` ones, each with the amount of its rows in all sources."""
+    kept = distinct_rows(facts, calendar) if kept is None else kept
+    counts_rows = facts.end is None and len(kept) < len(facts)  # an interval that is listed twice is one
+    if facts.weight is None and not counts_rows:
+        return facts[kept]
+    return amounts.summed(facts, row_keys(fact_columns(facts, calendar)), source, kept)
 
 
 def _like(own: np.ndarray | None, given: np.ndarray | None, rows: int) -> np.ndarray | None:
@@ -67,6 +77,7 @@ class TemporalDataset:
         doubt: Why the reader could not tell the present. A forecast is then refused.
         sources: The files and folders that were read. No output may replace them.
         x: The features ``[entities, width]``, if there are any. Those of facts are ``facts.edge_attr``.
+        directory: The entities' kinds, attributes and other names, if a table gave them.
     """
 
     facts: Facts
@@ -83,6 +94,7 @@ class TemporalDataset:
     doubt: str | None = None
     sources: tuple[Path, ...] = ()
     x: np.ndarray | None = None
+    directory: Directory | None = None
 
     def __post_init__(self) -> None:
         require_choice("task", self.task, TASKS)
@@ -125,6 +137,22 @@ class TemporalDataset:
         names = [self.relations[relation] for relation in mirrored]
         return replace(self, reader=self.reader | {"symmetric": names}) if names else self
 
+    @cached_property
+    def kinds(self) -> np.ndarray | None:
+        """The number of each entity's kind, or -1 if it has none. ``None`` if no entity has one."""
+        listed = self.directory.kinds_of(self.entities) if self.directory else [""] * self.num_entities
+        if self.reader.get("separate_ids"):
+            listed = [
+                kind or key.partition(":")[0] for kind, key in zip(listed, self.entities.keys, strict=True)
+            ]
+        return np.unique(["", *listed], return_inverse=True)[1][1:] - 1 if any(listed) else None
+
+    def with_listed_entities(self) -> "TemporalDataset":
+        """With the directory's entities that have no facts yet, after the others."""
+        if self.directory is None or not (unseen := self.directory.absent_from(self.entities)):
+            return self
+        return replace(self, entities=self.entities.extended(Vocabulary(unseen))[0])
+
     def for_task(self, task: str) -> "TemporalDataset":
         """The same facts, to be split and read for ``task``."""
         return self if task == self.task else replace(self, task=task)
@@ -161,6 +189,15 @@ class TemporalDataset:
     def present_step(self) -> int:
         """The step of :attr:`present`."""
         return self.calendar.step_of(self.present)
+
+    def current_intervals(self, num_entities: int, num_relations: int) -> Facts:
+        """The intervals of so many first names that reach the present. An unknown start is the end."""
+        facts = self.stepped
+        assert facts.end is not None
+        is_known = (facts.relation < num_relations) & (np.maximum(facts.subject, facts.object) < num_entities)
+        is_current = (facts.end == UNKNOWN) | (facts.end >= self.present_step)
+        start = np.where(facts.time == UNKNOWN, facts.end, facts.time)
+        return replace(facts, time=start)[is_known & is_current]
 
     @cached_property
     def timeline(self) -> Facts:
@@ -307,14 +344,18 @@ class TemporalDataset:
         if added.facts.end is not None:
             closed = added.facts[added.facts.end != UNKNOWN]
             own = own[~among(intervals.identity(own), intervals.identity(closed))]
-        known = among(fact_columns(added.facts, self.calendar), fact_columns(own, self.calendar))
-        facts = Facts.concatenate([own, added.facts[~known]])
+        facts = Facts.concatenate([own, added.facts])
+        is_new = np.arange(len(facts)) >= len(own)
         if facts.end is not None:
-            facts = facts[intervals.without_superseded(facts)]
+            current = intervals.without_superseded(facts)
+            facts, is_new = facts[current], is_new[current]
+        kept = first_of_each(
+            fact_columns(facts, self.calendar), ties=[is_new.astype(np.int64), *facts.bounds]
+        )
         as_of = new.as_of
         if as_of is None and self.as_of is not None:
             as_of = int(new.facts.time.max(initial=self.as_of))
-        return replace(added, facts=facts[distinct_rows(facts, self.calendar)], as_of=as_of)
+        return replace(added, facts=each_once(facts, self.calendar, is_new, kept), as_of=as_of)
 
     def compacted(self, keeping: "TemporalDataset | None" = None) -> "TemporalDataset":
         """Without the names that no fact uses.

@@ -1,7 +1,7 @@
 """Facts as columns of ids."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -76,6 +76,8 @@ class Facts:
         partial: Whether a year was only partly known, such as ``19##``.
         row: For facts derived from others, the position of each one's source.
         edge_attr: The features ``[facts, width]``.
+        weight: The rows or the weight of the fact in its step, unless that is 1 for all facts.
+        latest: With ``weight``, the moment of its last row. ``time`` is that of its first.
     """
 
     subject: np.ndarray
@@ -88,6 +90,8 @@ class Facts:
     partial: np.ndarray | None = None
     row: np.ndarray | None = None
     edge_attr: np.ndarray | None = None
+    weight: np.ndarray | None = None
+    latest: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.subject)
@@ -116,12 +120,21 @@ class Facts:
         return known[0] if len(known[0]) else known[-1]
 
     def renumbered(self, entities: np.ndarray, relations: np.ndarray) -> "Facts":
-        """The triples, times and features alone, with each id looked up in these tables."""
+        """The triples, times, features and amounts alone, with each id looked up in these tables."""
         triple = entities[self.subject], relations[self.relation], entities[self.object]
-        return Facts(*triple, self.time, self.end, edge_attr=self.edge_attr)
+        return Facts(
+            *triple, self.time, self.end, edge_attr=self.edge_attr, weight=self.weight, latest=self.latest
+        )
+
+    def with_amounts(self) -> "Facts":
+        """The facts with ``weight`` and ``latest``, which by default are those of a single row."""
+        weight = np.ones(len(self)) if self.weight is None else self.weight
+        return replace(self, weight=weight, latest=self.time if self.latest is None else self.latest)
 
     @staticmethod
     def concatenate(parts: Sequence["Facts"]) -> "Facts":
         """The facts of all ``parts``, with the columns that they share."""
+        if any(part.weight is not None for part in parts):
+            parts = [part.with_amounts() for part in parts]
         names = set.intersection(*(set(part.columns()) for part in parts))
         return Facts(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})

@@ -11,11 +11,15 @@ import torch
 from torch import Tensor
 
 from tgkg.data import seal
+from tgkg.data.calendar import Calendar
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import Facts
 from tgkg.data.index import distinct, inverted
+from tgkg.data.vocabulary import Vocabulary, words_of
 
 Index = TypeVar("Index")
+
+_COLUMNS = ("subject", "relation", "_object", "time", "end", "row", "twin", "edge_attr", "weight")
 
 
 class Batch(NamedTuple):
@@ -60,12 +64,14 @@ class History:
         unit: The median gap between training snapshots. An age is a difference of steps over this.
         task: ``"forecast"`` or ``"complete"``.
         device: Where the tensors live.
-        x: The entities' features.
+        about: The data set that gives the calendar and what is known of the entities. It is not kept.
 
     Attributes:
         subject: One entry for each fact and direction, as in ``relation``, ``object`` and ``time``.
         end: The last step of each entry, or ``None`` for point facts.
         row: The position of each entry's source in the data set's ``facts``. An inverse shares it.
+        weight: The rows or the weight of each entry in its step, or ``None`` if that is 1 for all.
+        x: The entities' features, or ``None``.
         edge_attr: The features of each entry, or ``None``. An inverse shares them.
         twin: The position of each entry's inverse.
         num_relations: The number of relations **with** inverses.
@@ -81,7 +87,7 @@ class History:
         unit: float = 1.0,
         task: str = "forecast",
         device: torch.device | str = "cpu",
-        x: np.ndarray | None = None,
+        about: TemporalDataset | None = None,
     ) -> None:
         self.names = names
         self.unit = unit
@@ -90,7 +96,11 @@ class History:
         self.num_entities = len(names)
         self.num_forward_relations = num_relations
         self.num_relations = 2 * num_relations  # with inverses
-        self.x = None if x is None else torch.tensor(x, device=device)
+        self.calendar = Calendar() if about is None else about.calendar
+        x = None if about is None else about.x
+        self.x = None if x is None else torch.tensor(x[: len(names)], device=device)
+        self._directory = None if about is None else about.directory
+        self._keys = names if about is None else about.entities.keys[: len(names)]
         self._data: TemporalDataset | None = None
         self._holds_held_out = False
         self.all_steps: np.ndarray | None = None
@@ -112,6 +122,7 @@ class History:
         self.row = ordered(both(row, row))
         self.twin = ordered(inverted(order).roll(len(facts)))  # before sorting, it stood half a list away
         self._object = self.subject.index_select(0, self.twin)
+        self.weight = None if facts.weight is None else ordered(both(facts.weight, facts.weight)).float()
         self.edge_attr = None
         if facts.edge_attr is not None:
             self.edge_attr = torch.tensor(facts.edge_attr, device=device)[order % max(len(facts), 1)]
@@ -120,7 +131,7 @@ class History:
     def of(cls, data: TemporalDataset, *splits: str, device: torch.device | str = "cpu") -> "History":
         """The history of the named splits of ``data``, or of all."""
         names = data.entities.names
-        history = cls(data.part(*splits), names, data.num_relations, data.unit, data.task, device, data.x)
+        history = cls(data.part(*splits), names, data.num_relations, data.unit, data.task, device, data)
         history._data = data
         history._holds_held_out = set(splits) != {"train"}
         if data.task == "complete":
@@ -141,7 +152,7 @@ class History:
             vars(other).pop(name, None)
         if step is not None:
             stop = int((self.time < step).sum())
-            for name in ("subject", "relation", "_object", "time", "end", "row", "twin", "edge_attr"):
+            for name in _COLUMNS:
                 if (column := getattr(self, name)) is not None:
                     setattr(other, name, column[:stop])
         return other
@@ -161,6 +172,14 @@ class History:
 
     def __len__(self) -> int:
         return len(self.time)
+
+    def words(self, known: int) -> list[list[str]]:
+        """The words of each entity's name and attributes. The first ``known`` set the bins of numbers."""
+        named = [words_of(name) for name in self.names]
+        if self._directory is None:
+            return named
+        described = self._directory.words(Vocabulary(self.names, self._keys), known)
+        return [own + more for own, more in zip(named, described, strict=True)]
 
     def inverse(self, relation: Tensor) -> Tensor:
         """The inverse of each relation."""

@@ -52,12 +52,15 @@ def what_was_read(data: TemporalDataset) -> str:
 
 
 def note_repeats(data: TemporalDataset) -> None:
-    """Says that repeated rows, if there were any, carry no weight."""
-    if repeats := data.dropped.get("repeated"):
-        logger.warning(
-            f"Left out {counted(repeats, 'repeated row')}: a fact counts once in a step, so probabilities "
-            "ignore how often it occurs there. A shorter --step keeps more."
+    """Says what became of repeated rows, if there were any."""
+    if not (repeats := data.dropped.get("repeated")):
+        return
+    if data.facts.weight is not None and data.task == "forecast":
+        logger.info(
+            f"Merged {counted(repeats, 'repeated row')} into their facts. predict counts them in its shares."
         )
+    else:
+        logger.warning(f"Left out {counted(repeats, 'repeated row')}: each such fact counts once.")
 
 
 def name_twins(twins: list[list[str]], advice: str) -> None:

@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 READER_OPTIONS = tuple(inspect.signature(read_table).parameters)[1:]
 _SAMPLE = "baseball"
+_FOR_TABLES = {"weight", "entities", "symmetric"}
 
 
 def _load_named(name: str, task: str | None, options: dict[str, Any]) -> TemporalDataset | None:
@@ -61,6 +62,8 @@ def load_dataset(*sources: Source, task: str | None = None, **reader_options: An
         name = os.fspath(listed[0])
         path = os.path.expanduser(name)  # noqa: PTH111 (os.path does not raise on an impossible name)
         if os.path.isdir(path) and split_files(Path(path))["train"]:  # noqa: PTH112
+            if option := min(options.keys() & _FOR_TABLES, default=None):
+                raise InputError(f"A folder of splits is read as it is, so it takes no {option_of(option)}.")
             folder = read_folder(Path(path), task, **options)
             give_notices(folder)
             return folder

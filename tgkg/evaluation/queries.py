@@ -27,6 +27,8 @@ def all_queries(data: TemporalDataset, protocol: Protocol) -> Facts:
         period=period,
         partial=None,
         edge_attr=None,
+        weight=None,
+        latest=None,
     )
     if facts.end is not None and "endpoints" in protocol.intervals:
         starts = np.ones(len(facts), dtype=bool)

@@ -2,6 +2,7 @@ from .convert import from_networkx as from_networkx
 from .convert import to_networkx as to_networkx
 from .convert import to_pandas as to_pandas
 from .convert import to_temporal_data as to_temporal_data
+from .entities import with_entities as with_entities
 from .moments import as_of_moment as as_of_moment
 from .moments import parse_time as parse_time
 from .pyg import from_pyg as from_pyg

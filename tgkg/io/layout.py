@@ -54,7 +54,11 @@ Choices = dict[str, str | int]
 
 def choices_in(options: Mapping[str, Any]) -> Choices:
     """Those of the reader's options that choose a column."""
-    return {role: choice for role, choice in options.items() if role.removesuffix("_label") in OBVIOUS_NAMES}
+    return {
+        role: choice
+        for role, choice in options.items()
+        if role.removesuffix("_label") in (*OBVIOUS_NAMES, "weight")
+    }
 
 
 def option_of(role: str) -> str:

@@ -31,12 +31,13 @@ class Queries(NamedTuple):
     order: str | None
 
 
-def _frame_of(table: Table, expected: Collection[str]) -> pd.DataFrame:
+def frame_of(table: Table, expected: Collection[str]) -> pd.DataFrame:
+    """A small table with a header, as text cells in the file's order."""
     if isinstance(table, DelimitedTable):
         table.require_closed_quotes()
     body = find_body(table, expected, header=True, least_names=1)
     if body.names is None:
-        raise InputError(f"{table.name} is empty. It needs a header and a row for each query.")
+        raise InputError(f"{table.name} is empty. It needs a header and some rows.")
     names = [name.strip() for name in body.names]
     while names and not names[-1]:
         names.pop()
@@ -60,7 +61,7 @@ def _frames(source: Source, expected: Collection[str], options: Mapping[str, Any
         multiline=bool(options.get("multiline")), earlier_encoding=options.get("encoding")
     ).tables(source):
         with reading(table.name):
-            frames.append(_frame_of(table, expected))
+            frames.append(frame_of(table, expected))
     return frames
 
 

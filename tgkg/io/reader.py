@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 
 from tgkg.data import intervals
-from tgkg.data.dataset import TASKS, TemporalDataset, distinct_rows
+from tgkg.data.dataset import TASKS, TemporalDataset, each_once
 from tgkg.data.facts import Facts
 from tgkg.data.summary import name_twins
 from tgkg.data.vocabulary import Vocabulary
 from tgkg.errors import InputError, counted, require_choice
+from tgkg.io.entities import note_unlisted, replace_aliases, with_entities
 from tgkg.io.files import FileOptions, Source, are_several, reading
 from tgkg.io.identities import check_shared_ids, separate_ids
 from tgkg.io.layout import ROLES, choices_in, find_layout
 from tgkg.io.moments import Timing, as_of_moment, other_order, read_timing
 from tgkg.io.names import numbered
+from tgkg.io.numbers import read_weights
 from tgkg.io.precedent import Precedent
 from tgkg.io.presets import preset_named
 from tgkg.io.rows import Rows, left_out, read_columns
@@ -28,7 +30,7 @@ from tgkg.io.table import Table
 
 logger = logging.getLogger(__name__)
 
-_ONE_TIME = ("as_of", "skip_bad_rows", "accept_jump", "like")  # a later file needs them given again
+_ONE_TIME = ("as_of", "skip_bad_rows", "accept_jump", "like", "entities")  # not for later files
 
 Numbering = Callable[..., tuple[Vocabulary, list[np.ndarray]]]
 """Takes rows and roles, as :func:`named_columns` does."""
@@ -66,6 +68,8 @@ def dataset_of(
     entities, (subjects, objects) = number(rows, "subject", "object")
     relations, (relation_ids,) = number(rows, "relation")
     facts = Facts(subjects, relation_ids, objects, split=split(timing), **timing.columns)
+    if rows.has("weight"):
+        facts = replace(facts, weight=read_weights(rows.column("weight"))).with_amounts()
     settled = {**options, "format": rows.layouts[0].preset.name, **timing.settled}
     reader = {name: value for name, value in settled.items() if value is not None and name not in _ONE_TIME}
     if str(reader.get("time")).startswith("="):
@@ -79,12 +83,20 @@ def dataset_of(
     return replace(data, doubt=timing.doubt)
 
 
-def _each_fact_once(data: TemporalDataset) -> TemporalDataset:
-    """Without repeats, and without the open rows of intervals that another row closes."""
+def _each_fact_once(data: TemporalDataset, source: np.ndarray) -> TemporalDataset:
+    """With repeats merged, symmetric facts both ways, and no open row of an interval that another closes."""
     facts = data.facts
-    current = facts if facts.end is None else facts[intervals.without_superseded(facts)]
-    distinct = current[distinct_rows(current, data.calendar)]
-    dropped = {"closed by another row": len(facts) - len(current), "repeated": len(current) - len(distinct)}
+    if facts.end is not None:
+        is_current = intervals.without_superseded(facts)
+        facts, source = facts[is_current], source[is_current]
+    distinct = each_once(facts, data.calendar, source)
+    dropped = {"closed by another row": len(data.facts) - len(facts), "repeated": len(facts) - len(distinct)}
+    if len(data.symmetric):
+        is_turned = np.isin(facts.relation, data.symmetric) & (facts.subject != facts.object)
+        turned = replace(facts, subject=facts.object, object=facts.subject)[is_turned]
+        distinct = each_once(
+            Facts.concatenate([facts, turned]), data.calendar, np.r_[source, source[is_turned]]
+        )
     return replace(data, facts=distinct, dropped=dict(Counter(data.dropped) + Counter(dropped)))
 
 
@@ -112,6 +124,9 @@ def read_table(
     subject_label: str | int | None = None,
     relation_label: str | int | None = None,
     object_label: str | int | None = None,
+    weight: str | int | None = None,
+    entities: "Source | None" = None,
+    symmetric: str | Sequence[str] | None = None,
     format: str | None = None,
     date_format: str | None = None,
     step: str | int | None = None,
@@ -144,6 +159,9 @@ def read_table(
         subject_label: The column of names, if ``subject`` holds ids.
         relation_label: The same for ``relation``.
         object_label: The same for ``object``.
+        weight: The column of each row's amount. Without it, each row counts 1.
+        entities: A table with the entities' kinds, attributes and other names.
+        symmetric: The relations that have no direction.
         format: ``icews``, ``polecat``, ``gdelt``, ``acled``, ``wikidata``, ``tgb``, or ``plain`` for none.
         date_format: ``day-first``, ``month-first``, ``year-first``, ``integer``, ``unix``, ``unix-ms``,
             ``unix-day``, ``excel``, or a pattern such as ``%d/%m/%Y``.
@@ -171,7 +189,8 @@ def read_table(
         "format": format, "date_format": date_format, "step": step, "as_of": as_of, "last_year": last_year,
         "encoding": encoding, "separator": separator, "header": header, "sheet": sheet,
         "separate_ids": separate_ids, "skip_bad_rows": skip_bad_rows, "accept_jump": accept_jump,
-        "multiline": multiline, "like": like,
+        "multiline": multiline, "like": like, "weight": weight, "entities": entities,
+        "symmetric": [symmetric] if isinstance(symmetric, str) else list(symmetric or ()) or None,
     }  # fmt: skip
     given: dict[str, Any] = {name: value for name, value in named.items() if value is not None}
     options: dict[str, Any] = given if like is None else {"separate_ids": False} | like.reader | given
@@ -179,8 +198,18 @@ def read_table(
         raise InputError("--separate-ids must be as it was in training. To change it, train a new run.")
     files = FileOptions.of(options, given, are_several(source))
     rows = _read_rows(files.tables(source), options, None if like is None else Precedent(like.layout, given))
+    directory = with_entities(None if like is None else like.directory, entities, files.opened)
+    if directory is not None:
+        replace_aliases(rows, directory)
     data = dataset_of(rows, options, named_columns, partial(_published_split, rows, task))
-    data = replace(_each_fact_once(data), task=task, sources=tuple(files.opened))
+    if like is None:
+        data.relations.find_all(options.get("symmetric", ()), "relation for --symmetric")
+    elif options.get("symmetric") != like.reader.get("symmetric"):
+        raise InputError("--symmetric must be as it was in training. To change it, train a new run.")
+    data = _each_fact_once(data, np.arange(len(rows.sizes), dtype=np.int32).repeat(rows.sizes))
+    data = replace(data, task=task, sources=tuple(files.opened), directory=directory)
+    if entities is not None and like is None:
+        note_unlisted(data)
     if rows.has("split"):
         data = with_usable_split(data)
     if like is not None:

@@ -67,6 +67,8 @@ class Model(torch.nn.Module):
     """The tasks that the model can learn."""
     inductive: bool = False
     """Whether it can score entities that are added after training."""
+    horizon: int = 0
+    """The steps past the next one for which it trains. A prediction further ahead gets a notice."""
     allows_bfloat16: bool = False
     """Whether a tuned run may multiply in bfloat16, which keeps under three digits."""
     skip_checks: ClassVar[bool] = False

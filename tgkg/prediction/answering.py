@@ -1,6 +1,6 @@
 """Ranks what could fill any one blank, from a model's scores of objects."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -18,6 +18,9 @@ from tgkg.prediction.questions import Question
 _STEPS_FOR_RELATIONS = 16  # each step costs a query for each relation, so the likeliest stand for the rest
 _LEAST_PROBABILITY = 1e-38  # so that Bayes' rule never divides by 0
 
+Adjust = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+"""Changes logits, given their sources, relations and times."""
+
 
 class Answer(NamedTuple):
     """A ranked fact as the model was asked it: from the entity ``source``, perhaps by an inverse relation."""
@@ -32,7 +35,7 @@ class Answer(NamedTuple):
 
 @torch.no_grad()
 def logits_of(
-    model: Model, history: History, asked: np.ndarray, temperature: float
+    model: Model, history: History, asked: np.ndarray, temperature: float, adjust: Adjust | None = None
 ) -> Iterator[tuple[slice, Tensor]]:
     """The calibrated logits, as ``[queries, entities]`` for each chunk of ``asked``.
 
@@ -43,14 +46,8 @@ def logits_of(
         source, relation, time = columns[:, chunk]
         scores = torch.as_tensor(model.score(source, relation, time, history), device=history.device)
         require_numbers(scores)
-        yield chunk, with_finite_best(scores.float())[0] / temperature
-
-
-def probabilities(
-    model: Model, history: History, asked: np.ndarray, temperature: float
-) -> Iterator[tuple[slice, Tensor]]:
-    """P(target | source, relation, time), in the form of :func:`logits_of`."""
-    return ((chunk, logits.softmax(1)) for chunk, logits in logits_of(model, history, asked, temperature))
+        logits = with_finite_best(scores.float())[0] / temperature
+        yield chunk, logits if adjust is None else adjust(logits, source, relation, time)
 
 
 def _best(weights: np.ndarray, top: int) -> list[tuple[int, float, int]]:
@@ -63,7 +60,8 @@ def _best(weights: np.ndarray, top: int) -> list[tuple[int, float, int]]:
 class Answerer:
     """Answers questions in ids, with probabilities at a ``temperature``."""
 
-    def __init__(self, model: Model, history: History, temperature: float) -> None:
+    def __init__(self, model: Model, history: History, temperature: float, adjust: Adjust) -> None:
+        self.adjust = adjust
         self.model = model
         self.history = history
         self.temperature = temperature
@@ -98,7 +96,7 @@ class Answerer:
         rows = np.array(asked, dtype=np.int64).reshape(-1, 4)
         answers = {}
         chosen = None if candidates is None else torch.from_numpy(candidates).to(self.history.device)
-        for chunk, logits in logits_of(self.model, self.history, rows[:, :3], self.temperature):
+        for chunk, logits in logits_of(self.model, self.history, rows[:, :3], self.temperature, self.adjust):
             chances = (logits if chosen is None else with_finite_best(logits[:, chosen])[0]).softmax(1)
             best = chances.topk(min(top, chances.size(1)))
             entities = best.indices if chosen is None else chosen[best.indices]
@@ -143,7 +141,8 @@ class Answerer:
         grid = np.stack(np.broadcast_arrays(source, relations, steps[:, None]), axis=-1).reshape(-1, 3)
         joint = torch.tensor(prior.ravel(), device=self.history.device)  # [steps * relations]
         entities = torch.zeros(self.history.num_entities, device=self.history.device)
-        for chunk, chances in probabilities(self.model, self.history, grid, self.temperature):
+        for chunk, logits in logits_of(self.model, self.history, grid, self.temperature, self.adjust):
+            chances = logits.softmax(1)
             entities += joint[chunk].float() @ chances
             if target is not None:
                 joint[chunk] *= chances[:, target].clamp(min=_LEAST_PROBABILITY)

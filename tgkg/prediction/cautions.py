@@ -38,14 +38,17 @@ class Cautions:
         data: All known facts.
         learned: The facts that the weights learned from.
         next_step: The step for which a forecast's probabilities were checked.
+        heeds_ends: Whether answers use the known ends that lie after the present.
     """
 
-    def __init__(self, model: Model, data: TemporalDataset, learned: Facts, next_step: int) -> None:
+    def __init__(
+        self, model: Model, data: TemporalDataset, learned: Facts, next_step: int, heeds_ends: bool
+    ) -> None:
         self.model = model
         self.data = data
         self.learned = learned
         self.next_step = next_step
-        self._later_ends = later_ends(data)
+        self._unused_ends = 0 if heeds_ends else later_ends(data)
         self.learns = next(model.parameters(), None) is not None
 
     @cached_property
@@ -111,15 +114,15 @@ class Cautions:
     def _judge_times(self, steps: list[int]) -> None:
         label = self.data.calendar.label
         self._name_learned_time(min(steps))
-        if max(steps) > self.next_step:
+        if max(steps) > self.next_step + self.model.horizon:
             logger.warning(
                 f"The probabilities were checked only one step ahead, as for {label(self.next_step)}. For "
                 f"{label(max(steps))} they may be far off. "
-                "Unlike tgkg forecast, predict knows no weekdays or seasons."
+                "tgkg forecast gives chances that are checked further ahead."
             )
-        present = self.data.present_step
-        if max(steps) > present and self._later_ends:
+        if max(steps) > self.data.present_step and self._unused_ends:
             logger.warning(
-                f"The data has {counted(self._later_ends, 'known end')} after the present, "
-                f"{label(present)}. predict does not use such ends; tgkg forecast does."
+                f"The data has {counted(self._unused_ends, 'known end')} after the present, "
+                f"{label(self.data.present_step)}. A run from tgkg 0.1 uses such ends only after tgkg "
+                "retrain."
             )

@@ -15,6 +15,7 @@ from tgkg.data.facts import Facts
 from tgkg.data.history import History
 from tgkg.errors import InputError
 from tgkg.models.base import CannotExplain, Evidence, Model
+from tgkg.prediction.adjustments import Adjustments
 from tgkg.prediction.advice import models_that
 from tgkg.prediction.answering import Answer, Answerer
 from tgkg.prediction.cautions import Cautions, next_step
@@ -72,6 +73,7 @@ class Predictor:
         unit: The median gap between training snapshots.
         temperature: Divides the logits.
         device: The model's device.
+        heeds_ends: Whether answers use the known ends that lie after the present.
     """
 
     def __init__(
@@ -82,11 +84,13 @@ class Predictor:
         unit: float,
         temperature: float,
         device: torch.device,
+        heeds_ends: bool = True,
     ) -> None:
         self.model = model
-        self.data = data
+        self.data = data = data.with_listed_entities()
         self.device = device
         self.unit = unit
+        self.heeds_ends = heeds_ends
         self.temperature = temperature
         self.num_forward_relations = model.num_forward_relations
         self.names = data.entities.names[: None if model.inductive else model.num_entities]
@@ -96,19 +100,29 @@ class Predictor:
         self.facts = events[usable]
         self.left_out = int((~usable).sum())
         self.next_step = next_step(data, unit)
-        self.cautions = Cautions(model, data, learned, self.next_step)
+        self.cautions = Cautions(model, data, learned, self.next_step, heeds_ends)
 
     @cached_property
     def history(self) -> History:
         """What the model reads."""
-        x = None if self.data.x is None else self.data.x[: len(self.names)]
         return History(
-            self.facts, self.names, self.num_forward_relations, self.unit, self.data.task, self.device, x
+            self.facts,
+            self.names,
+            self.num_forward_relations,
+            self.unit,
+            self.data.task,
+            self.device,
+            self.data,
         )
 
     @cached_property
+    def adjustments(self) -> Adjustments:
+        """What the data says beyond the model's scores."""
+        return Adjustments(self.data, self.history, self.heeds_ends)
+
+    @cached_property
     def _answerer(self) -> Answerer:
-        return Answerer(self.model, self.history, self.temperature)
+        return Answerer(self.model, self.history, self.temperature, self.adjustments)
 
     @explaining_memory_errors()
     def rows(

@@ -47,6 +47,8 @@ def parse_names(given: Mapping[str, Any], data: TemporalDataset, history: Histor
             continue
         is_relation = part == "relation"
         names = data.relations if is_relation else data.entities
+        if not is_relation and data.directory is not None:
+            value = data.directory.aliases.get(str(value), value)
         marked = kind_key(part, str(value))
         number = names.find(
             marked if marked in names else str(value), "relation" if is_relation else "entity"

@@ -50,7 +50,9 @@ def conclude(
     metrics = {"protocol": Protocol().name(assessor.data)} | {
         name: one.report() for name, one in reported.items()
     }
-    conclusion = Conclusion(temperature=temperature, baseline_scale=float(baseline.scale), metrics=metrics)
+    conclusion = Conclusion(
+        temperature=temperature, baseline_scale=float(baseline.scale), metrics=metrics, heeds_ends=True
+    )
     if signature is not None:
         conclusion["signature"] = signature
     return conclusion, {RANKS: pack_ranks(rankings)}

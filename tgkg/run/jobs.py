@@ -16,12 +16,13 @@ from tgkg.models.base import Model
 from tgkg.models.registry import choose_settings, model_name
 from tgkg.models.settings import Settings
 from tgkg.store.folder import RunFolder, as_json
-from tgkg.store.upgrade import upgraded_job
+from tgkg.store.upgrade import switched_off_in, upgraded_job
 
-_OPTIONAL = ("features", "warm_start")
+_OPTIONAL = ("features", "entities", "warm_start")
 _DIFFERENCES = {
     "data_hash": "the data differs",
     "features": "the features differ",
+    "entities": "--entities differs",
     "warm_start": "--init differs",
 }
 
@@ -77,6 +78,8 @@ def define_job(
     job = {"model": model_name(kind), "task": data.task, "seed": int(seed), "data_hash": data.fingerprint}
     if data.features:
         job["features"] = {name: zlib.crc32(table.tobytes()) for name, table in data.features.items()}
+    if data.directory is not None:
+        job["entities"] = zlib.crc32(json.dumps(asdict(data.directory)).encode())
     return job | {"settings": asdict(settings), "device_defaults": by_device}, settings
 
 
@@ -88,7 +91,8 @@ def resumed_job(
     saved: Mapping[str, Any], job: Mapping[str, Any], data: TemporalDataset, folder: RunFolder
 ) -> dict[str, Any]:
     """``job``, with the defaults of the device that began it. Any other change is named and refused."""
-    saved = upgraded_job(saved, job, data)
+    job = {**job, "settings": job["settings"] | switched_off_in(saved, job)}
+    saved = upgraded_job({**saved, "settings": saved["settings"] | switched_off_in(saved, job)}, job, data)
     kept = {name: value for name, value in saved["device_defaults"].items() if name in job["device_defaults"]}
     resumed = {**job, "settings": job["settings"] | kept, "device_defaults": job["device_defaults"] | kept}
     was, now = (json.loads(as_json({**one, **one["settings"]})) for one in (saved, resumed))

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 import tgkg
 from tgkg.data.changes import without
 from tgkg.data.dataset import TemporalDataset, fact_columns
+from tgkg.data.directory import Directory
 from tgkg.data.facts import SPLITS, TRAIN, Facts, among
 from tgkg.errors import InputError, counted, some_of
 from tgkg.models.registry import is_registered
@@ -110,6 +112,8 @@ def in_ids_of(run: "Run", other: TemporalDataset) -> TemporalDataset:
                 f"This data has {counted(len(new), noun)} that {run.name} cannot score: "
                 f"{some_of(list(map(repr, new)))}. Train on it, with --init to start from this run."
             )
+    directories = [data.directory for data in (own, other) if data.directory is not None]
+    directory = reduce(Directory.updated, directories) if directories else None
     split = other.split if other.timeline is other.stepped else other.facts.split
     facts = replace(aligned.facts, split=split, period=other.facts.period)
-    return replace(aligned, facts=facts, name=other.name, as_of=other.present)
+    return replace(aligned, facts=facts, name=other.name, as_of=other.present, directory=directory)

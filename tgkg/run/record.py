@@ -22,6 +22,7 @@ class Conclusion(TypedDict):
     temperature: float
     baseline_scale: float
     metrics: dict[str, Any]
+    heeds_ends: NotRequired[bool]  # whether predict uses known ends, as all runs but those of tgkg 0.1 do
     signature: NotRequired[list[list[float]]]  # some scores of a user's class
 
 

@@ -20,6 +20,7 @@ _LOSSES = {
     "removed": "removal",
     "closed": "closed interval",
     "corrected": "corrected end",
+    "recounted": "changed count",
 }
 
 

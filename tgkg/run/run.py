@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, cast
 import torch
 
 import tgkg
-from tgkg.data.changes import ChangeLog, Difference, holds
+from tgkg.data.changes import ChangeLog, Difference, holds, without
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import SPLITS
 from tgkg.errors import InputError, counted, require_choice
@@ -115,7 +115,10 @@ class Run(Evaluations, Forecasts):
 
     def _predictor_for(self, known: TemporalDataset) -> Predictor:
         learned = self.data.part(*self.learned)
-        return Predictor(self.model, known, learned, self.data.unit, self.record["temperature"], self.device)
+        calibration = (self.data.unit, self.record["temperature"])
+        return Predictor(
+            self.model, known, learned, *calibration, self.device, self.record.get("heeds_ends", False)
+        )
 
     def predict(
         self,
@@ -240,7 +243,8 @@ class Run(Evaluations, Forecasts):
                 f"Predictions do not read {counted(predictor.left_out, 'added fact')} with a name that "
                 f"{self.name} cannot score. They are stored, and tgkg retrain --refit learns from them."
             )
-        if predictor.cautions.learns and (learned := int(holds(self.data, change.removed.facts).sum())):
+        gone = without(change.removed, change.added).facts  # a fact that is only recounted stays
+        if predictor.cautions.learns and (learned := int(holds(self.data, gone).sum())):
             logger.warning(
                 f"The model was trained on data with {counted(learned, 'fact')} that this takes out or "
                 "corrects. For it to forget them too, run tgkg retrain."

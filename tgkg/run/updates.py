@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import tgkg
 from tgkg.data.calendar import UNKNOWN, Calendar
 from tgkg.data.changes import Difference, difference, without
 from tgkg.data.dataset import TemporalDataset
+from tgkg.data.directory import Directory
 from tgkg.data.summary import name_twins, note_repeats, what_was_read
 from tgkg.errors import InputError
 from tgkg.run import update_checks
@@ -58,6 +60,7 @@ class Request:
         as_of: The moment at which intervals are to stop, if that is given.
         doubt: Why the dates of a table may have been misread.
         source: The names of the files, for the list of changes.
+        directory: What is now known of the entities, if a table adds to that.
     """
 
     new: TemporalDataset | None
@@ -67,6 +70,7 @@ class Request:
     as_of: int | None
     doubt: str | None
     source: str
+    directory: Directory | None
 
     @classmethod
     def read(
@@ -78,9 +82,15 @@ class Request:
                 "Only a forecasting run takes updates. Train a completion run again on all files."
             )
         as_of = options.get("as_of")
-        if undo == any(part is not None for part in (new, gone, as_of)):
+        entities = options.get("entities")
+        if undo == any(part is not None for part in (new, gone, as_of, entities)):
             raise InputError("Give files to add or --remove, or else --undo alone. --list shows the changes.")
-        reader = options | {"step": None}  # the run's step merges facts later, where that can be checked
+        opened: list[Path] = []
+        directory = None if entities is None else tgkg.io.with_entities(data.directory, entities, opened)
+        if directory is not None:  # the facts may use its names
+            data = replace(data, directory=directory)
+        # The run's step merges facts later, where that can be checked.
+        reader = options | {"step": None, "entities": None}
         if (step := options.get("step")) is not None:
             asked = Calendar.fit(np.zeros(0), data.calendar.dated, str(step))
             if asked.name != data.calendar.name:
@@ -88,12 +98,13 @@ class Request:
                     f"The run's step is {data.calendar.name}. For --step {step}, train a new run."
                 )
         tables = [None if source is None else _read(source, data, reader) for source in (new, gone)]
-        files = dict.fromkeys(path.name for table in tables if table is not None for path in table.sources)
+        opened += [path for table in tables if table is not None for path in table.sources]
+        files = dict.fromkeys(path.name for path in opened)
         read = [table for table, source in zip(tables, (new, gone), strict=True) if table is not source]
         doubt = next((table.doubt for table in read if table is not None and table.doubt), None)
         moment = None if as_of is None else tgkg.io.as_of_moment(as_of, data)
         source = ", ".join(files) or ("Python" if any(tables) else "--as-of")
-        return cls(tables[0], tables[1], undo, options, moment, doubt, source)
+        return cls(tables[0], tables[1], undo, options, moment, doubt, source, directory)
 
 
 def _with_present(
@@ -131,6 +142,8 @@ def _changed(known: TemporalDataset, request: Request) -> TemporalDataset:
     if request.new is not None:
         update_checks.check_labels(known, request.new, same_kind=request.options.get("separate_ids") is False)
         after = after.extended(request.new)
+    if request.directory is not None:
+        after = replace(after, directory=request.directory)
     if not len(after.facts):
         raise InputError("That would remove every fact of the run. Nothing was changed.")
     return after
@@ -150,6 +163,7 @@ def _outcome(before: TemporalDataset, after: TemporalDataset, change: Difference
         "removed_facts": counts["removed"],
         "closed_intervals": counts["closed"],
         "corrected_ends": counts["corrected"],
+        **({"recounted_facts": counts["recounted"]} if "recounted" in counts else {}),
         "new_names": names["entities"] + names["relations"],
         "twins": twins,
         "present_before": before.calendar.label(before.present_step),
@@ -167,7 +181,11 @@ def _undone(data: TemporalDataset, before: Knowledge) -> tuple[Knowledge, Differ
     after = after.compacted(keeping=data)
     change = difference(known, after)
     same_present = (after.as_of, after.trusted_until) == (data.as_of, data.trusted_until)
-    is_as_trained = same_present and not any(difference(data, after).counts().values())
+    is_as_trained = (
+        same_present
+        and after.directory == data.directory
+        and not any(difference(data, after).counts().values())
+    )
     return Knowledge(data if is_as_trained else after, log), change, _outcome(known, after, change)
 
 
@@ -181,7 +199,7 @@ def plan(data: TemporalDataset, before: Knowledge, request: Request) -> tuple[Kn
     after = _with_present(known, after, request, change.added)
     outcome = _outcome(known, after, change)
     if not any(outcome.values()) and after.present == known.present:
-        return before, change, outcome
+        return before if after.directory == known.directory else Knowledge(after, log), change, outcome
     update_checks.note_early(known, change.added)
     name_twins(outcome.summary["twins"], "If they are one thing, --undo the update and correct its file.")
     summary = {

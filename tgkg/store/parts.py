@@ -13,6 +13,7 @@ from torch import Tensor
 from tgkg.data.calendar import Calendar
 from tgkg.data.changes import ChangeLog
 from tgkg.data.dataset import TemporalDataset
+from tgkg.data.directory import Directory
 from tgkg.data.facts import Facts
 from tgkg.data.vocabulary import Vocabulary
 
@@ -24,6 +25,8 @@ _COMPLEX, _INDICES, _SIZE = "..complex", "..indices", "..size"  # no weight's na
 def pack_data(data: TemporalDataset, stem: str) -> dict[str, bytes]:
     """The two parts that hold ``data``: its facts, and everything else."""
     header = {name: getattr(data, name) for name in _PLAIN_FIELDS} | {"calendar": asdict(data.calendar)}
+    if data.directory is not None:
+        header["directory"] = asdict(data.directory)
     for name in _VOCABULARIES:
         names = getattr(data, name).names
         keys = getattr(data, name).keys
@@ -44,6 +47,7 @@ def unpack_data(parts: Mapping[str, bytes], stem: str) -> TemporalDataset:
     return TemporalDataset(
         x=columns.pop("x", None),
         facts=Facts(**columns),
+        directory=Directory(**header["directory"]) if "directory" in header else None,
         calendar=Calendar(**header["calendar"]),
         entities=Vocabulary(**header["entities"]),
         relations=Vocabulary(**header["relations"]),

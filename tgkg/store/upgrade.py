@@ -10,6 +10,15 @@ from tgkg.data.vocabulary import Vocabulary
 from tgkg.models.catalogue import MODELS
 from tgkg.models.registry import model_class
 
+_ADDED_INPUTS = ("calendar", "peers")  # Trace's settings that format 1 lacks
+
+
+def switched_off_in(saved: Mapping[str, Any], today: Mapping[str, Any]) -> dict[str, bool]:
+    """The settings with which a job goes on as it began, before Trace had these inputs."""
+    return {
+        name: False for name in _ADDED_INPUTS if name in today["settings"] and name not in saved["settings"]
+    }
+
 
 def log_of_format_1(data: TemporalDataset, known: TemporalDataset) -> ChangeLog:
     """Format 1 kept the facts after all updates, and no list. Those updates become one change."""

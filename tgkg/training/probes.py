@@ -91,9 +91,11 @@ class Probe:
         if facts.edge_attr is not None:
             columns["edge_attr"] = facts.edge_attr.copy()
             columns["edge_attr"][is_later] = facts.edge_attr[random.integers(len(facts), size=is_later.sum())]
+        if facts.weight is not None:
+            columns["weight"] = facts.weight + is_later * random.random(len(facts))
         own = self.history
         return History(
-            replace(facts, **columns), own.names, data.num_relations, own.unit, own.task, own.device, data.x
+            replace(facts, **columns), own.names, data.num_relations, own.unit, own.task, own.device, data
         )
 
     def with_other_company(self, kept: slice) -> Tensor:

@@ -38,7 +38,12 @@ class Entry(NamedTuple):
         members = [
             member["name"] for member in self.record.get("model", {}).get("sizes", {}).get("members", ())
         ]
-        extra = {"init": "warm_start" in job, "features": "features" in job, "members": "+".join(members)}
+        extra = {
+            "init": "warm_start" in job,
+            "features": "features" in job,
+            "entities": "entities" in job,
+            "members": "+".join(members),
+        }
         return {
             name: str(list(value) if isinstance(value, tuple) else value)
             for name, value in (job["settings"] | extra).items()

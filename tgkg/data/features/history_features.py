@@ -6,9 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from tgkg.data.calendar import Calendar
 from tgkg.data.features import inputs
 from tgkg.data.features.cells import Cells, Columns
 from tgkg.data.features.reach import Reach
+from tgkg.data.features.seasons import Seasons
 from tgkg.data.features.surroundings import Queries, Surroundings
 from tgkg.data.features.tables import TraceTables
 from tgkg.data.history import History
@@ -24,7 +26,7 @@ class Features(NamedTuple):
             (r, o) and (o, r). Its ``values`` have a row for each cell.
         links: The trace of each (s, r′, o). Here ``column`` is a position in ``pairs``.
         link_relation: The r′ of each row of ``links.values``.
-        answers: The broad trace of (r, o).
+        answers: The broad trace of (r, o), and its lift in each cycle.
         reach: Two-hop walks from s and from names like s's, the cosine of the names, and whether o is s.
         activity: ``[times, columns, broad]``: the trace of (o) at each distinct time of the batch.
         moment: Each query's position among those times.
@@ -54,15 +56,28 @@ class HistoryFeatures:
         links: The strongest (s, r′, o) kept for a query. Those with r′ = r are kept eight times as deep.
         hops: The strongest neighbours of s from which walks go on, with half as many similar names.
         window: The facts that a walk may follow from each.
+        peers: Whether to walk a third hop, from the entities that have most in common with s.
+        cycles: Any of ``"hour"``, ``"weekday"`` and ``"month"``, for a forecast.
+        calendar: What their steps mean. By default the history's.
     """
 
     def __init__(
-        self, history: History, named: int = 0, links: int = 256, hops: int = 32, window: int = 64
+        self,
+        history: History,
+        named: int = 0,
+        links: int = 256,
+        hops: int = 32,
+        window: int = 64,
+        peers: bool = False,
+        cycles: tuple[str, ...] = (),
+        calendar: Calendar | None = None,
     ) -> None:
         self.history = history
         self.most_links = links
         self.tables = TraceTables(history)
-        self.reach = Reach(history, self.tables, named, hops, window)
+        self.reach = Reach(history, self.tables, named, hops, window, peers)
+        self.design = inputs.Design(history.task, cycles, peers)
+        self.seasons = Seasons(self.tables, calendar or history.calendar, cycles) if cycles else None
 
     @torch.no_grad()
     def __call__(
@@ -72,6 +87,7 @@ class HistoryFeatures:
         time: Tensor,
         hidden: Tensor | None = None,
         choose: Callable[[Tensor], Tensor] | None = None,
+        lead: int = 0,
     ) -> Features:
         """The features of a batch, which should hold few distinct times.
 
@@ -82,15 +98,17 @@ class HistoryFeatures:
             hidden: For each query, an entry of the history to treat as absent, along with its inverse.
             choose: Takes the entities that the subjects have met, and returns the distinct entities to use
                 as columns, those included. By default all are used.
+            lead: With cycles, the steps before each query's time whose facts are not read.
         """
         with torch.autocast(subject.device.type, enabled=False):
-            queries = Queries(subject, relation, time, hidden)
-            around = Surroundings(queries, self.tables, self.reach, self.most_links)
+            origin = time if self.seasons is None else self.seasons.origin(time, lead)
+            queries = Queries(subject, relation, origin, hidden, time)
+            around = Surroundings(queries, self.tables, self.reach, self.most_links, self.seasons)
             pairs = around.pairs
             columns = Columns(None if choose is None else choose(pairs.entity), self.history.num_entities)
-            pair_values = inputs.side_by_side(inputs.PAIR_INPUTS, around)
+            pair_values = inputs.side_by_side(inputs.PAIR_INPUTS, around, self.design)
             return Features(
-                context=inputs.side_by_side(inputs.CONTEXT_INPUTS, around),
+                context=inputs.side_by_side(inputs.CONTEXT_INPUTS, around, self.design),
                 mix=inputs.relation_mix(around),
                 pairs=Cells(pairs.query, columns.of(pairs.entity), pairs.met, pair_values),
                 links=around.kept_links,

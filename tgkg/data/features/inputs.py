@@ -9,20 +9,33 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from tgkg.data.calendar import CYCLES
 from tgkg.data.features.cells import Cells, Columns
 from tgkg.data.features.reach import reach_width
+from tgkg.data.features.seasons import LIFTS
 from tgkg.data.features.surroundings import Surroundings
 from tgkg.data.features.tables import broad_width, squash, trace_width
 from tgkg.data.index import add_rows
 
+_FURTHEST = 4.0  # the logarithm of a distance ahead, past which training has seen none
+
+
+class Design(NamedTuple):
+    """Which inputs a network has: those of its task, of some ``cycles``, and perhaps a walk through peers."""
+
+    task: str
+    cycles: tuple[str, ...] = ()
+    peers: bool = False
+
 
 class Input(NamedTuple):
-    """How to read an input for a batch, and its width for a task."""
+    """How to read an input for a batch, and its width, which is 0 where it does not apply."""
 
     read: Callable[[Surroundings], Tensor]
-    width: Callable[[str], int]
+    width: Callable[[Design], int]
 
 
 def subject_in_relation(around: Surroundings) -> Tensor:
@@ -77,23 +90,63 @@ def candidate_as_subject(around: Surroundings) -> Tensor:
     return _as_answer_to(around.history.inverse(around.queries.relation), around)
 
 
+def calendar(around: Surroundings) -> Tensor:
+    """``[queries, phases + 1]``: the hour, weekday and month that are asked, and how far ahead that is."""
+    assert around.seasons is not None and around.phases is not None
+    queries = around.queries
+    phases = [
+        F.one_hot(phase, CYCLES[cycle][0])
+        for cycle, phase in zip(around.seasons.cycles, around.phases, strict=True)
+    ]
+    ahead = ((queries.asked - queries.times) / around.history.unit).log1p().clamp_(max=_FURTHEST)
+    return torch.cat([*phases, ahead.unsqueeze(1)], dim=1).index_select(0, queries.moment)
+
+
+def pair_seasons(around: Surroundings) -> Tensor:
+    """``[pairs, cycles * LIFTS]``: how much more usual (s, r, o) has been at the phases that are asked."""
+    assert around.seasons is not None and around.phases is not None
+    queries, history, query = around.queries, around.history, around.pairs.query
+    pair = queries.subject[query] * history.num_entities + around.pairs.entity
+    keys = pair * history.num_relations + queries.relation[query]
+    phases = around.phases[:, queries.moment]
+    return around.seasons.lifts("triple", keys, query, queries.time, phases, queries.hidden).flatten(1)
+
+
+def _trace(design: Design) -> int:
+    return trace_width(design.task)
+
+
+def _reach(design: Design) -> int:
+    return reach_width(design.task, design.peers)
+
+
+def _phases(design: Design) -> int:
+    return sum(CYCLES[cycle][0] for cycle in design.cycles) + bool(design.cycles)
+
+
+def _lifts(design: Design) -> int:
+    return LIFTS * len(design.cycles)
+
+
 # Saved weights depend on the order, so a new input goes last.
 CONTEXT_INPUTS = (
-    Input(subject_in_relation, trace_width),
-    Input(subject_activity, trace_width),
+    Input(subject_in_relation, _trace),
+    Input(subject_activity, _trace),
+    Input(calendar, _phases),
 )
 PAIR_INPUTS = (
-    Input(pair_activity, trace_width),
-    Input(candidate_activity, trace_width),
-    Input(pair_reach, reach_width),
-    Input(candidate_as_answer, trace_width),
-    Input(candidate_as_subject, trace_width),
+    Input(pair_activity, _trace),
+    Input(candidate_activity, _trace),
+    Input(pair_reach, _reach),
+    Input(candidate_as_answer, _trace),
+    Input(candidate_as_subject, _trace),
+    Input(pair_seasons, _lifts),
 )
 
 
-def side_by_side(inputs: Sequence[Input], around: Surroundings) -> Tensor:
+def side_by_side(inputs: Sequence[Input], around: Surroundings, design: Design) -> Tensor:
     """The values of all ``inputs``, in one row for each query or pair."""
-    return torch.cat([one.read(around) for one in inputs], dim=1)
+    return torch.cat([one.read(around) for one in inputs if one.width(design)], dim=1)
 
 
 def relation_mix(around: Surroundings) -> Tensor:
@@ -110,7 +163,7 @@ def relation_mix(around: Surroundings) -> Tensor:
 
 
 def answers(around: Surroundings, columns: Columns) -> Cells:
-    """``[rows, broad]``: the trace of (r, o), looked up once for each distinct relation and time."""
+    """``[rows, broad + cycles]``: the trace and the lifts of (r, o), once for each relation and time."""
     traces = around.tables.traces["answer"]
     size = around.history.num_entities
     asked = around.queries.grouped_by(around.queries.relation, around.history.num_relations)
@@ -118,6 +171,10 @@ def answers(around: Surroundings, columns: Columns) -> Cells:
     entity = traces.keys[slot] % size
     kept = columns.among(entity)
     values = around.tables.broadly(traces.of_slots(slot[kept], asked.time[group[kept]]))
+    if around.seasons is not None and around.phases is not None:
+        phases = around.phases[:, asked.moment]
+        lifts = around.seasons.lifts("answer", traces.keys[slot[kept]], group[kept], asked.time, phases, None)
+        values = torch.cat([values, lifts[:, :, -1]], dim=1)
     return columns.cells(asked.of_query, group[kept], entity[kept], values)
 
 
@@ -150,14 +207,16 @@ class Widths(NamedTuple):
     link: int
     broad: int
     reach: int
+    cycles: int
 
 
-def widths(task: str) -> Widths:
-    """The widths for a task."""
+def widths(design: Design) -> Widths:
+    """The widths for a design."""
     return Widths(
-        context=sum(one.width(task) for one in CONTEXT_INPUTS),
-        pair=sum(one.width(task) for one in PAIR_INPUTS),
-        link=trace_width(task),
-        broad=broad_width(task),
-        reach=reach_width(task),
+        context=sum(one.width(design) for one in CONTEXT_INPUTS),
+        pair=sum(one.width(design) for one in PAIR_INPUTS),
+        link=_trace(design),
+        broad=broad_width(design.task),
+        reach=_reach(design),
+        cycles=len(design.cycles),
     )

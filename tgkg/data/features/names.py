@@ -1,4 +1,4 @@
-"""The words that entities' names share."""
+"""The words that entities' names and attributes share."""
 
 import math
 from collections import Counter
@@ -9,7 +9,6 @@ from torch import Tensor
 
 from tgkg.data.history import History
 from tgkg.data.index import add_rows, matches, spans
-from tgkg.data.vocabulary import words_of
 
 _MOST_NAMES = 1024  # a word in more names than this says too little to be worth listing them
 _TINY = 1e-12  # keeps a name whose words are in all names from dividing by 0
@@ -38,7 +37,7 @@ class NameWords:
 
     def __init__(self, history: History, known: int) -> None:
         device = history.device
-        names = [words_of(name) for name in history.names]
+        names = history.words(known)
         counts = Counter(word for words in names[:known] for word in words)
         shared = sorted(word for word, count in counts.items() if count > 1)
         ids = {word: number for number, word in enumerate(shared)}

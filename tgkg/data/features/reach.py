@@ -13,12 +13,20 @@ from tgkg.data.history import History
 from tgkg.data.index import add_rows, distinct, rank_within
 
 _GAIN = 1000  # the chance of two hops is small
-_COSINE, _ITSELF = -2, -1  # the last two columns
+_COSINE, _ITSELF = -2, -1  # the last two columns, before any of peers
+_MOST_MIXED = 0.01
 
 
-def reach_width(task: str) -> int:
-    """The walks through neighbours, those through similar names, the names' cosine, and whether o is s."""
-    return 2 * len(WALKS[task]) + 2
+def reach_width(task: str, peers: bool = False) -> int:
+    """The walks through neighbours and similar names, the cosine, whether o is s, and any through peers."""
+    return (2 + peers) * len(WALKS[task]) + 2
+
+
+def has_two_sides(history: History) -> bool:
+    """Whether few facts have an object that is also a subject. Two hops then end on the side they start."""
+    forward = history.relation < history.num_forward_relations
+    is_mixed = torch.isin(history.object[forward], history.subject[forward])
+    return bool(is_mixed.float().mean() < _MOST_MIXED)
 
 
 class Reached(NamedTuple):
@@ -34,7 +42,10 @@ class Reach:
     The arguments are those of :class:`~tgkg.data.HistoryFeatures`.
     """
 
-    def __init__(self, history: History, tables: TraceTables, named: int, hops: int, window: int) -> None:
+    def __init__(
+        self, history: History, tables: TraceTables, named: int, hops: int, window: int, peers: bool
+    ) -> None:
+        self.peers = peers
         self.num_entities = history.num_entities
         self.width = reach_width(history.task)
         self.num_walks = len(WALKS[history.task])
@@ -51,8 +62,8 @@ class Reach:
         if self.words is not None:
             alike = self.words.similar(subject)
             first = Moves(*map(torch.cat, zip(first, self._to_namesakes(alike, subject), strict=True)))
-        hidden = None if hidden is None else hidden[first.walker]
-        second = self.walks.step(first.entity, time[first.walker], hidden)  # x → o, a walker for each s → x
+        skipped = None if hidden is None else hidden[first.walker]
+        second = self.walks.step(first.entity, time[first.walker], skipped)  # x → o, a walker for each s → x
 
         keys = [
             first.walker.index_select(0, second.walker) * self.num_entities + second.entity,
@@ -64,7 +75,27 @@ class Reach:
         values = self._walked(first, second, walked_rows, len(key))
         values[alike_rows, _COSINE] = alike.cosine
         values[own_rows, _ITSELF] = 1.0
-        return Reached(key, values)
+        reached = Reached(key, values)
+        return self._through_peers(reached, subject, time, hidden) if self.peers else reached
+
+    def _through_peers(
+        self, reached: Reached, subject: Tensor, time: Tensor, hidden: Tensor | None
+    ) -> Reached:
+        """Adds the walks s → x → p → o, through the peers p that two hops reach most."""
+        source, entity = reached.key // self.num_entities, reached.key % self.num_entities
+        closeness = reached.values[:, : self.num_walks].sum(1) * (entity != subject[source])  # [reached]
+        near = (rank_within(source, closeness) < self.hops).nonzero()[:, 0]  # [peers]
+        source = source[near]
+        weight = (closeness[near] * 2 / self.num_walks).expm1_().unsqueeze(1)  # as before squashing
+        chance = as_chances(weight, source, len(subject))
+        third = self.walks.step(entity[near], time[source], None if hidden is None else hidden[source])
+        keys = [reached.key, source.index_select(0, third.walker) * self.num_entities + third.entity]
+        key, row = distinct(torch.cat(keys))
+        own_rows, walked_rows = row.split([len(part) for part in keys])
+        walked = add_rows(third.chance.mul_(chance.index_select(0, third.walker)), walked_rows, len(key))
+        return Reached(
+            key, torch.cat([add_rows(reached.values, own_rows, len(key)), squash(walked, _GAIN)], dim=1)
+        )
 
     def _to_neighbours(self, met: Met, sources: int) -> Moves:
         """First hops to the entities met most. Their chances ``[hops, 2 * walks]`` fill the left half."""

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from tgkg.data.features.cells import Cells
 from tgkg.data.features.reach import Reach
+from tgkg.data.features.seasons import Seasons
 from tgkg.data.features.tables import Links, Met, TraceTables, squash
 from tgkg.data.index import add_rows, matches, rank_within
 
@@ -27,18 +28,25 @@ class Groups(NamedTuple):
 
     id: Tensor  # [groups]: a subject or a relation
     time: Tensor  # [groups]
+    moment: Tensor  # [groups]: a position among the batch's times
     of_query: Tensor  # [queries]
 
 
 class Queries:
-    """A batch of (subject, relation, ?, time). Each may have an entry of the history ``hidden`` from it."""
+    """A batch of (subject, relation, ?, time). Each may have an entry of the history ``hidden`` from it.
 
-    def __init__(self, subject: Tensor, relation: Tensor, time: Tensor, hidden: Tensor | None) -> None:
+    Traces are read at ``time``. The step that is ``asked`` may be a later one.
+    """
+
+    def __init__(
+        self, subject: Tensor, relation: Tensor, time: Tensor, hidden: Tensor | None, asked: Tensor
+    ) -> None:
         self.subject = subject
         self.relation = relation
         self.time = time
         self.hidden = hidden
-        self.times, self.moment = time.unique(return_inverse=True)  # time is times[moment]
+        self.asked, self.moment = asked.unique(return_inverse=True)
+        self.times = torch.empty_like(self.asked).scatter_(0, self.moment, time)  # time is times[moment]
 
     def __len__(self) -> int:
         return len(self.subject)
@@ -46,11 +54,13 @@ class Queries:
     def grouped_by(self, ids: Tensor, size: int) -> Groups:
         """The queries by their time and their ``ids``, which are below ``size``."""
         keys, of_query = (self.moment * size + ids).unique(return_inverse=True)
-        return Groups(keys % size, self.times[keys // size], of_query)
+        return Groups(keys % size, self.times[keys // size], keys // size, of_query)
 
     def each_alone(self) -> Groups:
         """A group for each query, under its subject."""
-        return Groups(self.subject, self.time, torch.arange(len(self), device=self.subject.device))
+        return Groups(
+            self.subject, self.time, self.moment, torch.arange(len(self), device=self.subject.device)
+        )
 
     def hidden_from(self, query: Tensor) -> Tensor | None:
         """The hidden entry of each of these queries."""
@@ -81,8 +91,12 @@ class Surroundings:
         kept_relations: The r′ of each row of ``kept_links.values``.
     """
 
-    def __init__(self, queries: Queries, tables: TraceTables, reach: Reach, most_links: int) -> None:
+    def __init__(
+        self, queries: Queries, tables: TraceTables, reach: Reach, most_links: int, seasons: Seasons | None
+    ) -> None:
         self.queries = queries
+        self.seasons = seasons
+        self.phases = None if seasons is None else seasons.phases(queries.asked)  # [cycles, times]
         self.tables = tables
         self.history = tables.history
         if queries.hidden is None:

@@ -1,7 +1,7 @@
 """The traces of a history's triples, answers and entities, with any one fact hidden."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,9 +14,6 @@ SCALES = {"forecast": (0.5, 2, 7, 30, 120, math.inf), "complete": (1.5, 5, 15, 6
 WALKS = {"forecast": ([1], [3], [5]), "complete": ([0], [0, 1, 6], [0, 3, 8], [0, 5, 10])}
 BROAD = {"forecast": ([0], [1], [2], [3], [4], [5]), "complete": ([0], [1, 6], [3, 8], [5, 10])}
 _MIX_WALK = -2  # the mix of relations fades as the slowest walk that fades at all
-
-Table = Literal["triple", "answer", "entity"]
-"""What a table counts: the facts of each (s, o, r), of each (r, o), or of each (o)."""
 
 
 def decay_for(task: str, unit: float = 1.0, device: torch.device | str = "cpu") -> Decay:
@@ -59,7 +56,10 @@ class Met(NamedTuple):
 
 
 class TraceTables:
-    """Looks up traces. ``hidden`` always names, for each row, an entry that is left out with its inverse."""
+    """Looks up traces in the tables ``triple`` of (s, o, r), ``answer`` of (r, o), and ``entity`` of (o).
+
+    ``hidden`` always names, for each row, an entry that is left out with its inverse.
+    """
 
     def __init__(self, history: History) -> None:
         self.history = history
@@ -68,13 +68,18 @@ class TraceTables:
         self.mix_channels = self.walk_channels[:, _MIX_WALK]  # [channels]
         self._broad_channels = self._sums(BROAD[history.task])  # [channels, broad]
         pair = history.subject * history.num_entities + history.object
-        self._keys: dict[Table, Tensor] = {  # each [entries]
+        self.keys: dict[str, Tensor] = {  # each [entries]
             "triple": pair * history.num_relations + history.relation,
             "answer": history.relation * history.num_entities + history.object,
             "entity": history.object,
         }
-        self.traces = {table: Traces(key, *history.bounds, self.decay) for table, key in self._keys.items()}
+        self.traces = {table: Traces(key, *history.bounds, self.decay) for table, key in self.keys.items()}
         self._last_activity: tuple[Tensor, Tensor] | None = None  # times, and all entities' traces at them
+
+    def add(self, table: str, keys: Tensor) -> None:
+        """Makes one more table, from a key for each entry."""
+        self.keys[table] = keys
+        self.traces[table] = Traces(keys, *self.history.bounds, self.decay)
 
     def _sums(self, groups: tuple[list[int], ...]) -> Tensor:
         """The matrix that adds up each group of channels."""
@@ -86,13 +91,13 @@ class TraceTables:
         return squash(traces @ self._broad_channels)
 
     def _without(
-        self, hidden: Tensor | None, table: Table, keys: Tensor, time: Tensor, traces: Tensor
+        self, hidden: Tensor | None, table: str, keys: Tensor, time: Tensor, traces: Tensor
     ) -> Tensor:
         """Takes the hidden facts out of the ``traces`` of ``keys``, in place."""
         if hidden is None:
             return traces
-        own_key = self._keys[table][hidden]
-        inverse_key = self._keys[table][self.history.twin[hidden]]
+        own_key = self.keys[table][hidden]
+        inverse_key = self.keys[table][self.history.twin[hidden]]
         copies = (keys == own_key).long() + (keys == inverse_key)  # [rows]: how often a trace counts its fact
         changed = copies.nonzero()[:, 0]
         start, end = (bound[hidden[changed]] for bound in self.history.bounds)
@@ -100,7 +105,7 @@ class TraceTables:
         traces[changed] = (traces[changed] - counted).clamp_(min=0)
         return traces
 
-    def lookup(self, table: Table, keys: Tensor, time: Tensor, hidden: Tensor | None) -> Tensor:
+    def lookup(self, table: str, keys: Tensor, time: Tensor, hidden: Tensor | None) -> Tensor:
         """The traces ``[keys, channels]`` in one table."""
         return self._without(hidden, table, keys, time, self.traces[table].of_keys(keys, time))
 
@@ -141,7 +146,7 @@ class TraceTables:
         query = torch.arange(len(hidden), device=hidden.device).repeat_interleave(2)  # [2 * queries]
         entity = ends.flatten()
 
-        def change(table: Table, keys: Tensor) -> Tensor:
+        def change(table: str, keys: Tensor) -> Tensor:
             shared = self.traces[table].of_keys(keys, time[query])
             own = self._without(hidden[query], table, keys, time[query], shared.clone())
             return self.broadly(own) - self.broadly(shared)

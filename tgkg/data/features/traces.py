@@ -53,7 +53,7 @@ def _carry_forward(sums: Tensor, kept: Tensor) -> Tensor:
 class _RunningSums:
     """Each slot's decayed sum at each of its events, over that event and those before it."""
 
-    def __init__(self, slot: Tensor, time: Tensor, decay: Decay) -> None:
+    def __init__(self, slot: Tensor, time: Tensor, decay: Decay, weight: Tensor | None = None) -> None:
         self.index = TimeIndex(slot, time)
         self.decay = decay
         self.time = time.index_select(0, self.index.order)
@@ -65,7 +65,8 @@ class _RunningSums:
         for rate in decay.rates:
             kept = (gaps * rate).clamp_(LEAST_EXPONENT, 0).exp_()  # [events]: what is left of the sum before
             kept.index_fill_(0, self.first, 0)  # each slot starts afresh
-            columns.append(_carry_forward(torch.ones_like(kept), kept).float())
+            amounts = torch.ones_like(kept) if weight is None else weight[self.index.order].double()
+            columns.append(_carry_forward(amounts, kept).float())
         self.sums = torch.stack(columns, dim=1)  # [events, scales]
 
     def before(self, slot: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
@@ -85,16 +86,19 @@ class Traces:
         start: The step at which each fact starts.
         end: The step at which it ends, no earlier. For point facts, ``start`` again.
         decay: The channels.
+        weight: For a one-sided decay, what each fact counts for. By default 1.
 
     Attributes:
         keys: The distinct keys, in order. A *slot* is a position in it.
         earliest: For each slot, the earliest end.
     """
 
-    def __init__(self, key: Tensor, start: Tensor, end: Tensor, decay: Decay) -> None:
+    def __init__(
+        self, key: Tensor, start: Tensor, end: Tensor, decay: Decay, weight: Tensor | None = None
+    ) -> None:
         self.keys, slot = distinct(key)
         self._counts = torch.bincount(slot)
-        self._past = _RunningSums(slot, end, decay)
+        self._past = _RunningSums(slot, end, decay, weight)
         self.earliest = self._past.time[self._past.first]
         # Facts that start later are the past of a reversed time.
         self._future = _RunningSums(slot, -start, decay) if decay.two_sided else None

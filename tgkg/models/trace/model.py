@@ -4,15 +4,21 @@ From a query to its logits: :meth:`Trace.score` has ``data/features/history_feat
 which ``data/features/inputs.py`` defines, and hands them to the network in ``network.py``.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tgkg.data.calendar import Calendar
 from tgkg.data.features.history_features import Features, HistoryFeatures
+from tgkg.data.features.inputs import Design
 from tgkg.data.features.names import NameWords
+from tgkg.data.features.reach import has_two_sides
+from tgkg.data.features.seasons import cycles_in
 from tgkg.data.features.tables import squash
 from tgkg.data.history import Batch, History
 from tgkg.data.index import add_rows, inverted
@@ -25,6 +31,9 @@ from tgkg.models.trace.network import TraceNetwork, small_table
 from tgkg.models.trace.settings import TraceSettings
 
 _OWN_VECTOR_SCALE = 0.3
+_FURTHEST = 28  # median gaps ahead
+_SHARE_AHEAD = 0.25  # of the batches
+_FEWEST_STEPS = 30  # in an epoch
 _LEAST_WRONG = 1e-5  # of the probability, so that its logarithm is finite
 
 
@@ -37,6 +46,10 @@ class Trace(Model):
         num_relations: The number of relations, with inverses.
         task: The task that it is built for.
         num_words: The number of words that names share.
+        peers: Whether it walks a third hop.
+        cycles: Those of the calendar that it heeds.
+        calendar: With cycles, the fields of the data's :class:`~tgkg.data.Calendar`.
+        horizon: The steps ahead that it trains for.
     """
 
     settings_class = TraceSettings
@@ -52,26 +65,51 @@ class Trace(Model):
     varying_sizes = True
 
     def __init__(
-        self, settings: TraceSettings, num_entities: int, num_relations: int, task: str, num_words: int
+        self,
+        settings: TraceSettings,
+        num_entities: int,
+        num_relations: int,
+        task: str,
+        num_words: int,
+        peers: bool = False,
+        cycles: Sequence[str] = (),
+        calendar: Mapping[str, Any] | None = None,
+        horizon: int = 0,
     ) -> None:
-        super().__init__(settings, num_entities, num_relations, task=task, num_words=num_words)
+        timing = {"cycles": list(cycles), "calendar": calendar, "horizon": horizon}
+        super().__init__(
+            settings, num_entities, num_relations, task=task, num_words=num_words, peers=peers, **timing
+        )
+        self.design = Design(task, tuple(cycles), peers)
+        self.calendar = None if calendar is None else Calendar(**calendar)
+        self.horizon = horizon
         self.words = small_table(num_words, settings.vector_dim) if num_words else None
         # A forecast gains nothing from entities' own vectors. Without them, new entities need no training.
         self.entities = small_table(num_entities, settings.vector_dim) if task == "complete" else None
         self.inductive = self.entities is None
-        self.network = TraceNetwork(task, num_relations, settings.dim, settings.vector_dim, settings.dropout)
+        self.network = TraceNetwork(
+            self.design, num_relations, settings.dim, settings.vector_dim, settings.dropout
+        )
 
     @classmethod
     def build(cls, settings: TraceSettings, history: History) -> Self:
         announce_sampling(settings.negatives, history.num_entities)
         num_words = history.index(NameWords, history.num_entities).size if settings.names else 0
-        return cls(settings, history.num_entities, history.num_relations, history.task, num_words)
+        sizes = (history.num_entities, history.num_relations, history.task, num_words)
+        peers = settings.peers and history.task == "forecast" and has_two_sides(history)
+        if not (cycles := cycles_in(history) if settings.calendar else []):
+            return cls(settings, *sizes, peers)
+        horizon = min(round(_FURTHEST * history.unit), int(history.time[-1] - history.time[0]) // 3)
+        return cls(settings, *sizes, peers, cycles, asdict(history.calendar), horizon)
 
     def features(self, history: History) -> HistoryFeatures:
         """The index that gives this model's inputs."""
         settings = self.settings
         named = 0 if self.words is None else self.num_entities
-        return history.index(HistoryFeatures, named, settings.links, settings.hops, settings.window)
+        caps = (settings.links, settings.hops, settings.window)
+        return history.index(
+            HistoryFeatures, named, *caps, self.design.peers, self.design.cycles, self.calendar
+        )
 
     def _vectors(self, history: History, entities: Tensor | None = None) -> Tensor | None:
         """The vectors of ``entities``, or of all: their words', and for completion their own."""
@@ -110,7 +148,17 @@ class Trace(Model):
         return (parts[0] if len(parts) == 1 else torch.cat(parts)).index_select(0, place)
 
     def batches(self, history: History) -> Sequence[Batch]:
-        return epoch_batches(history, self.settings.batch_size, self.settings.recency)
+        """With a calendar, a very small table is gone through several times, each from other leads."""
+        batches = list(epoch_batches(history, self.settings.batch_size, self.settings.recency))
+        while self.horizon and len(batches) < _FEWEST_STEPS:
+            batches += epoch_batches(history, self.settings.batch_size, self.settings.recency)
+        return batches
+
+    def _lead(self) -> int:
+        """The steps of facts to withhold from a training batch: mostly none, and else log-uniformly many."""
+        if not (self.horizon and self.training) or torch.rand(()) >= _SHARE_AHEAD:
+            return 0
+        return int((self.horizon + 1) ** float(torch.rand(())))
 
     def loss(self, batch: Batch, history: History) -> Tensor:
         """Cross-entropy. In completion each query's own fact is hidden from all of its inputs."""
@@ -144,7 +192,7 @@ class Trace(Model):
         history: History,
     ) -> tuple[Tensor, Tensor]:
         """The logits of all entities, or of a weighted sample; and each answer's column."""
-        features = self.features(history)
+        features = partial(self.features(history), lead=self._lead())
         if not (draws := draws_for(self.settings.negatives, history.num_entities)):
             return self._logits(subject, relation, features(subject, relation, time, hidden), history), answer
         stands_for = torch.ones(())

@@ -11,7 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tgkg.data.features.history_features import Features
-from tgkg.data.features.inputs import widths
+from tgkg.data.features.inputs import Design, widths
+from tgkg.data.features.seasons import LIFTS
 from tgkg.data.index import add_rows
 from tgkg.models.trace.kernels import Asinh, WeighedCells, softmax_within
 from tgkg.nn.all_entity import in_candidate_blocks
@@ -27,6 +28,7 @@ _SHARE_SCALE = 3
 _LOGIT_UNIT = 4
 _LOG_COUNT_UNIT = 3
 _LEAST_SHARE = 1e-4
+_FIRST_HEED = 0.5  # the weight of a lift before training
 
 
 def _mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -51,16 +53,16 @@ class TraceNetwork(nn.Module):
     """Gives every candidate a cheap score, and adds an MLP's for those that the subject has met.
 
     Args:
-        task: Decides the widths of the features.
+        design: Decides the widths of the features.
         num_relations: The number of relations, with inverses.
         dim: The width of the context and of messages.
         vector_dim: The width of entity vectors.
         dropout: The dropout on those vectors and on the mix of relations.
     """
 
-    def __init__(self, task: str, num_relations: int, dim: int, vector_dim: int, dropout: float) -> None:
+    def __init__(self, design: Design, num_relations: int, dim: int, vector_dim: int, dropout: float) -> None:
         super().__init__()
-        width = widths(task)
+        width = widths(design)
         hidden = 2 * dim  # of a pair's state
         self.dropout = BitDropout(dropout)
         # Saved runs depend on these names, and checkpoints on their order.
@@ -71,7 +73,7 @@ class TraceNetwork(nn.Module):
         # The cheap score.
         self.relations = small_table(num_relations, vector_dim)
         self.query = _mlp(2 * vector_dim + dim, 2 * vector_dim, vector_dim)
-        self.weigh = nn.Linear(dim, 2 * width.broad + width.reach)
+        self.weigh = nn.Linear(dim, 2 * width.broad + width.reach + width.cycles)
         # The links of a pair.
         self.link = _mlp(width.link, 2 * dim, dim)
         self.gate = nn.Linear(dim, dim)
@@ -84,6 +86,7 @@ class TraceNetwork(nn.Module):
         self.rivals = nn.Linear(hidden + 1, hidden)
         self.standing = small_table(2, hidden)
         self.pair_output = _mlp(hidden, hidden, 1)
+        self.cycles = width.cycles
 
     def relation_tables(self) -> RelationTables:
         """The learned tables. Nothing else in the network depends on which relations there are."""
@@ -105,6 +108,8 @@ class TraceNetwork(nn.Module):
         state = self._pair_states(messages, context, cheap, inputs)  # [pairs, hidden]
         state = self._among_rivals(state, cheap, inputs.pairs.query, len(subject)).add_(state)
         extra = self.pair_output(state).float()[:, 0]  # [pairs]
+        if self.cycles:  # the lifts over all time, which are a pair's last inputs, count from the start
+            extra = extra + _FIRST_HEED * inputs.pairs.values[:, 1 - LIFTS * self.cycles :: LIFTS].sum(1)
         return logits.index_add_(0, place, extra).view(-1, columns)
 
     def _context(self, relation: Tensor, inputs: Features, tables: RelationTables) -> Tensor:
@@ -125,7 +130,10 @@ class TraceNetwork(nn.Module):
     ) -> Tensor:
         """Flat logits: the inputs that all candidates have, weighted by the context, and a dot product."""
         times, columns, broad = inputs.activity.shape
-        weights = self.weigh(context).float()  # [queries, 2 * broad + reach]: answers, activity and reach
+        weights = self.weigh(context).float()  # for answers, activity, reach and the cycles
+        answers, _, reach, cycles = weights.split(
+            [broad, broad, inputs.reach.values.size(1), self.cycles], dim=1
+        )
 
         # The dense part is one product for all times: a query's weights stand in the block of its own.
         at_time = F.one_hot(inputs.moment, times).unsqueeze(2)  # [queries, times, 1]
@@ -143,8 +151,8 @@ class TraceNetwork(nn.Module):
 
         logits = reshaped(in_candidate_blocks(score, right).float(), -1)
         for cells, cell_weights in (
-            (inputs.answers, weights[:, :broad]),
-            (inputs.reach, weights[:, 2 * broad :]),
+            (inputs.answers, torch.cat([answers, cycles + _FIRST_HEED], dim=1)),
+            (inputs.reach, reach),
             (inputs.fixes, weights[:, : 2 * broad]),
         ):
             if cells is not None:

@@ -14,6 +14,8 @@ class TraceSettings(Settings):
         vector_dim: The width of entity and word vectors.
         dropout: The dropout on those vectors and on the mix of relations.
         names: Whether to use the words of names.
+        calendar: Whether a forecast of dated facts heeds their cycles, and trains further ahead.
+        peers: Whether a forecast walks a third hop, in data whose subjects and objects are two sides.
         links: The strongest (subject, relation, object) that the network reads for a query.
         hops: The neighbours from which two-hop walks go on.
         window: The facts that a walk may follow from each.
@@ -31,6 +33,8 @@ class TraceSettings(Settings):
     vector_dim: Size = 128
     dropout: Share = 0.3
     names: bool = True
+    calendar: bool = True
+    peers: bool = True
     links: Size = 256
     hops: Count = 32
     window: Count = 64
