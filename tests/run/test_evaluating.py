@@ -249,3 +249,13 @@ def test_the_command_evaluates_a_stopped_run_and_leaves_it_alone(user):
     assert "unfinished" in user.runs("evaluate run --unfinished --json")["protocol"]
     tgkg.load("run", unfinished=True).forecast()
     assert contents() == before
+
+
+def test_a_warm_start_from_format_1_keeps_its_network(notices):
+    old = tgkg.load(Path(__file__).with_name("format_1") / "trace-forecast")
+    table = to_pandas(old.data)[FACT]
+    table["time"] = pd.date_range("2024-01-01", periods=len(table))  # today's Trace would heed weekdays
+    table["subject"] += " too"
+    warm = tgkg.train(table, init=old, epochs=0, progress=False)
+    assert torch.equal(warm.model.network.weigh.weight, old.model.network.weigh.weight)
+    assert not [notice for notice in notices() if "start anew" in notice]

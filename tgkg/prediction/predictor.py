@@ -167,9 +167,8 @@ class Predictor:
         ids = self.data.entities.find_all(names, "entity")
         if not len(ids):
             raise InputError("--candidates names no entity.")
-        parse_names(
-            {"object": self.data.entities[ids[-1]]}, self.data, self.history
-        )  # the newest may be too new
+        newest = self.data.entities[ids[-1]]
+        parse_names({"object": newest}, self.data, self.history)  # refuses one that the model cannot score
         return ids
 
     def _answered(

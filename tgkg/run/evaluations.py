@@ -87,9 +87,8 @@ class Evaluations:
         state = self._state()
         if state == self._measured:
             return
-        may_be_scratch = (
-            state[0] == self._measured[0] and "signature" in run.record
-        )  # scoring may fill a buffer
+        # Scoring may fill a buffer.
+        may_be_scratch = state[0] == self._measured[0] and "signature" in run.record
         if not may_be_scratch or scores_otherwise(run.model, run.record, Assessor(run.data, run.device)):
             self.measure_again("The model has been changed since it was trained", "changed after training")
 

@@ -33,6 +33,7 @@ from tgkg.run.warm_start import WarmStart
 from tgkg.store.folder import RunFolder, as_json
 from tgkg.store.knowledge import CHECKED
 from tgkg.store.parts import pack_tensors
+from tgkg.store.upgrade import switched_off_in
 from tgkg.training import inspection, making, memory, processes
 from tgkg.training.assessment import Assessor
 from tgkg.training.checkpoints import Checkpoints
@@ -79,9 +80,7 @@ class _Fitter:
         precision = str(precision_for(model, history.device)).removeprefix("torch.")
         self.progress.start(model_name(self.kind), device, precision, self.settings.tuned)
         self._train(trainer, last)
-        best = making.remade(
-            model, history, trainer.best_weights()
-        )  # free of compiled parts, as a loaded run is
+        best = making.remade(model, history, trainer.best_weights())  # free of compiled parts
         if validates and inspection.is_checked(self.kind):
             load_weights(model, trainer.best_weights())
             inspection.note_lost_state(model, best, assessor)
@@ -205,13 +204,12 @@ def _origin(
     if isinstance(init.model, Average):
         raise InputError("An average is not trained. Start from one of its members.")
     inherits = preset is None and issubclass(kind, type(init.model))
-    usable = {field.name for field in fields(kind.settings_class)} - init.record["job"].get(
-        "device_defaults", {}
-    ).keys()
+    job = init.record["job"]
+    usable = {field.name for field in fields(kind.settings_class)} - job.get("device_defaults", {}).keys()
     earlier = {
         name: value for name, value in asdict(init.model.settings).items() if inherits and name in usable
     }
-    return kind, init, earlier | changes
+    return kind, init, earlier | switched_off_in(job, {"settings": earlier}) | changes
 
 
 def train(
