@@ -34,7 +34,8 @@ def _table(facts: int, entities: int, snapshots: int) -> pd.DataFrame:
 
 def _untrained(data: tgkg.TemporalDataset, model: str) -> tgkg.Run:
     """A run with a model's initial weights and another's metrics, as neither changes these times."""
-    kind, record = model_class(model), tgkg.train(tgkg.datasets.generate(), "recurrence", device=CPU).record
+    kind = model_class(model)
+    record = tgkg.train(tgkg.datasets.generate(), "recurrence", device=CPU, progress=False).record
     network = kind.build(choose_settings(kind, data.name, None, {}), History.of(data, "train"))
     return tgkg.Run(network, data, record, CPU)
 
