@@ -91,8 +91,9 @@ def resumed_job(
     saved: Mapping[str, Any], job: Mapping[str, Any], data: TemporalDataset, folder: RunFolder
 ) -> dict[str, Any]:
     """``job``, with the defaults of the device that began it. Any other change is named and refused."""
-    job = {**job, "settings": job["settings"] | switched_off_in(saved, job)}
-    saved = upgraded_job({**saved, "settings": saved["settings"] | switched_off_in(saved, job)}, job, data)
+    switched_off = switched_off_in(saved, job)
+    job = {**job, "settings": job["settings"] | switched_off}
+    saved = upgraded_job({**saved, "settings": saved["settings"] | switched_off}, job, data)
     kept = {name: value for name, value in saved["device_defaults"].items() if name in job["device_defaults"]}
     resumed = {**job, "settings": job["settings"] | kept, "device_defaults": job["device_defaults"] | kept}
     was, now = (json.loads(as_json({**one, **one["settings"]})) for one in (saved, resumed))
