@@ -33,9 +33,11 @@ class Profile:
         compared_cells: The cells that one operation reads when ranking. A CPU keeps them in its cache.
         calibrated_cells: The same when calibrating.
         validated_cells: The cells past which a validation between epochs samples its queries.
+        seconds_per_cell: About what a cell takes to score and rank, for estimates.
         candidate_block: The candidates in one product, when no gradient is needed.
         alignment: Products are fastest with a multiple of this many candidates.
         scored_queries: The queries whose inputs Trace builds at once.
+        prepared_steps: The training steps whose inputs it builds at once, as each build waits for the device.
         scored_edges: The edges that DAGE scores at once.
         evolved_entities: The entities past which RPC and RE-GCN sample by default. A run records the choice.
         steps_to_compile: A run repays compiling from this many steps,
@@ -53,9 +55,11 @@ class Profile:
     compared_cells: int
     calibrated_cells: int
     validated_cells: int
+    seconds_per_cell: float
     candidate_block: int
     alignment: int
     scored_queries: int
+    prepared_steps: int
     scored_edges: int
     evolved_entities: int
     steps_to_compile: int
@@ -74,9 +78,11 @@ CPU = Profile(
     compared_cells=2**18,
     calibrated_cells=2**20,
     validated_cells=2**30,
+    seconds_per_cell=6e-9,
     candidate_block=4096,
     alignment=1,
     scored_queries=512,
+    prepared_steps=1,
     scored_edges=100_000,
     evolved_entities=4096,
     steps_to_compile=_ANY,
@@ -94,9 +100,11 @@ GPU = Profile(
     compared_cells=2**26,
     calibrated_cells=_ANY,
     validated_cells=2**35,
+    seconds_per_cell=1e-10,
     candidate_block=_ANY,
     alignment=64,
     scored_queries=4096,
+    prepared_steps=32,
     scored_edges=_ANY,
     evolved_entities=_ANY,
     steps_to_compile=1000,

@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 import tgkg
 from tgkg.data import UNKNOWN, Facts, TemporalDataset, Vocabulary
 from tgkg.evaluation import Evaluator, Protocol, fit_weights, metrics, ranks
-from tgkg.evaluation.calibration import top_probability
+from tgkg.evaluation.calibration import Calibration
 from tgkg.evaluation.chunking import chunks
 
 
@@ -161,7 +161,7 @@ def test_calibration_recovers_the_true_weights():
     assert fit_weights([first, second, torch.randn(6000, 20)], answers) == pytest.approx(
         [0.5, 1.5, 0], abs=0.08
     )
-    torch.testing.assert_close(top_probability(first, 2.0), (first / 2).softmax(1).amax(1))
+    torch.testing.assert_close(Calibration(2.0).top_probability(first, None), (first / 2).softmax(1).amax(1))
 
 
 def test_calibration_error_by_hand():

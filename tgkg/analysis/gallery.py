@@ -88,7 +88,7 @@ def pictures(run: Run) -> list[Picture]:
     if isinstance(run.model, Average):
         for number, model in enumerate(run.model.members, start=1):
             assert isinstance(model, Model)
-            member = Run(model, run.data, {**run.record, "temperature": 1.0}, run.device)
+            member = Run(model, run.data, {**run.record, "temperature": 1.0, "links": []}, run.device)
             prefix = f"Member {number}, {member.name}: "
             found += [picture._replace(title=prefix + picture.title) for picture in pictures(member)]
     for kind in type(run.model).__mro__:

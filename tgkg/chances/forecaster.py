@@ -48,7 +48,7 @@ class View:
         source, relation = np.divmod(pairs.numpy(), self.past.num_relations)
         asked = np.stack([source, relation, np.full_like(source, self.ticks.step(origin))], axis=1)
         return logits_of(
-            predictor.model, predictor.history, asked, predictor.temperature, predictor.adjustments.possible
+            predictor.model, predictor.history, asked, predictor.calibration, predictor.adjustments.possible
         )
 
 

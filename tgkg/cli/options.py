@@ -30,6 +30,9 @@ Candidates = Annotated[Path | None, Option(help="A file with the entities to ran
 Preset = Annotated[str | None, Option(help="One of the model's presets. A benchmark selects its own.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a model's setting.")]
 Epochs = Annotated[int | None, Option(help="The most passes over the training facts.")]
+Minutes = Annotated[
+    float | None, Option(help="Finish in about this time, with the best model that it allows.")
+]
 Seed = Annotated[int, Option(help="The seed of all random draws.")]
 Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N. By default a GPU, if there is one.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out holds.")]

@@ -28,6 +28,7 @@ def evaluate(
     relation: Annotated[list[str] | None, Option(help="Ask only this relation's facts. Repeatable.")] = None,
     data: Annotated[str | None, Option(help="Rank the valid and test facts of this other data.")] = None,
     online: Annotated[int, Option(help="Train so many passes on each snapshot after it is ranked.")] = 0,
+    sample: Annotated[int | None, Option(help="Rank at most so many queries a split; 0 for all.")] = None,
     unfinished: Annotated[bool, Option("--unfinished", help="Take the best epoch so far.")] = False,
     by_relation: Annotated[bool, Option("--by-relation", help="Show each relation's results too.")] = False,
     ranks: Annotated[Path | None, Option(help="Write the rank of each test query to this CSV file.")] = None,
@@ -53,6 +54,7 @@ def evaluate(
         relations=relation or None,
         data=data,
         online=online,
+        sample=sample,
     )
     results = evaluation.results()
     if ranks is not None and output.is_first_process():

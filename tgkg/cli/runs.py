@@ -4,6 +4,7 @@ import inspect
 import itertools
 import logging
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -67,6 +68,7 @@ def train(
     preset: options.Preset = None,
     changes: options.Changes = None,
     epochs: options.Epochs = None,
+    minutes: options.Minutes = None,
     seed: options.Seed = 0,
     seeds: Annotated[
         str | None, Option(help="Train several runs, in folders inside --out: 3, or 0,1,2.")
@@ -82,8 +84,11 @@ def train(
     json: options.Json = False,
 ) -> None:
     """Train a model, test it beside the baseline, and save the run."""
+    started = time.perf_counter()
     from tgkg.store.folder import RunFolder
+    from tgkg.training.budget import Budget
 
+    budget = Budget(minutes, started)
     settings = settings_from(changes, epochs)
     earlier: dict[str, Any] = (
         {"model": DEFAULT_MODEL, "task": None} if init is None else RunFolder(init).record()["job"]
@@ -105,6 +110,7 @@ def train(
             overwrite=overwrite,
             discard_changes=discard_changes,
             refit=refit,
+            minutes=budget if seeds is None else minutes,
             tensorboard=tensorboard,
             **{"init": init} | settings,
         )
@@ -120,6 +126,7 @@ def retrain(
     run: options.RunPath,
     changes: options.Changes = None,
     epochs: options.Epochs = None,
+    minutes: options.Minutes = None,
     refit: Annotated[bool | None, Option(help="Then train on all splits too. By default as before.")] = None,
     out: Annotated[Path | None, Option(help="Another folder for the new run.")] = None,
     model: options.OwnModel = None,
@@ -129,7 +136,13 @@ def retrain(
     """Train a run again, with its settings, on all the facts that it knows now."""
     try:
         new = tgkg.retrain(
-            run, out, model=model, device=device, refit=refit, **settings_from(changes, epochs)
+            run,
+            out,
+            model=model,
+            device=device,
+            refit=refit,
+            minutes=minutes,
+            **settings_from(changes, epochs),
         )
     except KeyboardInterrupt:
         logger.warning("Interrupted. The old run still works. To continue, repeat the command.")

@@ -15,8 +15,8 @@ from tgkg.data.facts import SPLITS
 from tgkg.data.history import History
 from tgkg.data.priors import Priors
 from tgkg.errors import InputError, require_choice
-from tgkg.evaluation.calibration import top_probability
-from tgkg.evaluation.chunking import chunks
+from tgkg.evaluation.calibration import Calibration
+from tgkg.evaluation.chunking import chunks, takes_many_times
 from tgkg.evaluation.counting import ranks
 from tgkg.evaluation.protocol import Protocol
 from tgkg.evaluation.queries import AnswerFilter, all_queries, at_random_steps
@@ -91,8 +91,8 @@ class Evaluator:
         # Queries that share their scores stand together. A time that is asked for shares nothing.
         time = np.zeros(len(asked), np.int64) if protocol.target == "time" else timed.time[asked]
         order = np.lexsort((timed.subject[asked], time))
-        if most_queries is not None and len(asked) > most_queries:
-            order = order[np.arange(most_queries) * len(asked) // most_queries]
+        for most in filter(None, (protocol.sample, most_queries)):
+            order = order[np.arange(min(most, len(order))) * len(order) // max(min(most, len(order)), 1)]
         asked = asked[order]
         self.queries = timed[asked]
         posed = target.posed(known)
@@ -102,7 +102,11 @@ class Evaluator:
             torch.tensor(np.stack([*self.queries.triple, bound]), device=device)
             for bound in self.queries.bounds
         ]
-        self._chunks = list(chunks(time[order], target.width, data.task, self.device))
+        self._time = time[order]
+
+    def _chunks(self, score: Score, history: History | None) -> list[slice]:
+        is_mixed = history is not None and takes_many_times(score)
+        return list(chunks(self._time, self._target.width, self.data.task, self.device, is_mixed))
 
     @cached_property
     def history(self) -> History:
@@ -127,7 +131,9 @@ class Evaluator:
             )
         return score
 
-    def _scorer(self, score: Score, history: History | None, temperature: float) -> Callable[[slice], Tensor]:
+    def _scorer(
+        self, score: Score, history: History | None, calibration: Calibration | None
+    ) -> Callable[[slice], Tensor]:
         """Gives the scores of a chunk's candidates."""
         reading = self._reading(score, history)
         priors = cache(lambda: Priors(self.history if history is None else history))
@@ -136,7 +142,7 @@ class Evaluator:
             scores = require_shape(
                 reading(subject, relation, time), len(subject), self.data.num_entities, self.device
             )
-            return scores if temperature == 1 else scores / temperature
+            return scores if calibration is None else calibration(scores, relation)
 
         return partial(self._scores, of_entities, priors)
 
@@ -147,36 +153,38 @@ class Evaluator:
     @torch.no_grad()
     def scores(self, score: Score, history: History | None = None) -> Tensor:
         """The scores of all queries, whose right candidates are ``answers``. Mind the memory."""
-        return torch.cat(list(map(self._scorer(score, history, 1), self._chunks)))
+        return torch.cat(list(map(self._scorer(score, history, None), self._chunks(score, history))))
 
     @torch.no_grad()
-    def rank(self, score: Score, temperature: float | None = None, history: History | None = None) -> Ranking:
+    def rank(
+        self, score: Score, temperature: float | Calibration | None = None, history: History | None = None
+    ) -> Ranking:
         """Ranks each answer. Under ``torch.distributed`` every process must call this, and does a share.
 
         Args:
             score: Called with chunks of queries in time order. A forecast's chunk has one time. If it takes a
                 fourth argument, that is a :class:`~tgkg.data.History` of just the facts that it may read.
                 If not, it must read no fact at or after that time.
-            temperature: If given, the result can report calibration.
+            temperature: One, or a whole calibration. If given, the result can report calibration.
             history: The :attr:`readable` facts, to hand over whole. It spares a function that is known to
                 read no later fact from indexing a new history at each time.
         """
         process, processes = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-        # Bayes' rule needs calibrated chances, and gives such. Ranks of entities need no temperature.
-        before, after = (
-            (1, temperature) if self.protocol.target == "entity" else (temperature or 1, temperature and 1)
-        )
+        before = None
+        after = temperature if isinstance(temperature, Calibration | None) else Calibration(temperature)
+        if after is not None and self.protocol.target != "entity":
+            before, after = after, Calibration()  # Bayes' rule needs calibrated chances, and gives such
         scores_of = self._scorer(score, history, before)
         result = torch.zeros(5, len(self.queries), dtype=torch.float64, device=self.device)
         rank, raw, confidence, masked, error = result
-        for chunk in self._chunks[process::processes]:
+        for chunk in self._chunks(score, history)[process::processes]:
             scores = scores_of(chunk)
             answers = self.answers[chunk]
             time = self._asked[0][3, chunk]
             rank[chunk], raw[chunk] = ranks(scores, answers, self._filter(chunk, time))
             masked[chunk] = scores.gather(1, answers.unsqueeze(1))[:, 0].isneginf()
             if after is not None:
-                confidence[chunk] = top_probability(scores, after)
+                confidence[chunk] = after.top_probability(scores, self._asked[0][1, chunk])
             if isinstance(self._target, Times):
                 error[chunk] = self._target.errors(scores, time)
         if processes > 1:

@@ -33,6 +33,7 @@ class Protocol:
         target: What is ranked: each ``entity`` of a fact, its ``relation`` or its ``time``.
         candidates: The names of the entities to rank among. A query with another answer is not asked.
         relations: The names of the relations whose facts are asked.
+        sample: The most queries to ask in a split, evenly spread. With 0, all are asked.
     """
 
     filter: str = "time"
@@ -42,8 +43,11 @@ class Protocol:
     target: str = "entity"
     candidates: Sequence[str] | None = None
     relations: Sequence[str] | None = None
+    sample: int = 0
 
     def __post_init__(self) -> None:
+        if self.sample < 0:
+            raise InputError(f"--sample takes a number of queries, or 0 for all; not {self.sample}.")
         require_choice("filter", self.filter, FILTERS)
         require_choice("interval protocol", self.intervals, INTERVALS)
         require_choice("target", self.target, TARGETS)
@@ -77,6 +81,8 @@ class Protocol:
             parts.append("each known start" if self.target == "time" else INTERVALS[self.intervals])
         if self.relations is not None:
             parts.append(f"only facts of {some_of([repr(name) for name in self.relations])}")
+        if self.sample:
+            parts.append(f"an even sample of at most {self.sample:,} queries a split")
         changed = [] if data.name == data.preset_name else [f"on a changed copy of {data.preset_name}"]
         return ", ".join([*parts, *self._asked(data), "mean rank for ties", *changed])
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import torch
 from torch import Tensor
 
+from tgkg.data.dataset import TemporalDataset
 from tgkg.data.history import Batch, History
 from tgkg.devices import profile
 from tgkg.errors import InputError
@@ -89,6 +90,11 @@ class Model(torch.nn.Module):
         self.num_relations = num_relations
         self.num_forward_relations = num_relations // 2  # without inverses
         self.sizes = {"num_entities": num_entities, "num_relations": num_relations, **sizes}
+
+    @classmethod
+    def data_defaults(cls, data: TemporalDataset) -> dict[str, Any]:
+        """The defaults that depend on the data. A preset wins over them."""
+        return {}
 
     @classmethod
     def device_defaults(cls, num_entities: int, device: torch.device) -> dict[str, Any]:

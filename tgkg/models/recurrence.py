@@ -9,7 +9,8 @@ from torch import Tensor
 from tgkg.data.features.traces import Decay, Traces
 from tgkg.data.history import History
 from tgkg.data.index import add_rows
-from tgkg.models.base import Evidence, Model, strongest
+from tgkg.evaluation.chunking import of_many_times
+from tgkg.models.base import Evidence, Model, distinct_queries, strongest
 from tgkg.models.settings import Count, Settings
 
 SCALES = (0.5, 1.5, 5.0, 15.0, 50.0, 150.0, 1e4)
@@ -26,22 +27,28 @@ class RecurrenceSettings(Settings):
 
 
 class _Counts:
-    """Decayed counts of (subject, relation, object) and of (relation, object)."""
+    """Decayed counts of each entry's object under its ``prefix``: a query, or a relation."""
 
-    def __init__(self, history: History, scale: float) -> None:
-        self.size = history.num_entities
-        self.decay = Decay((scale,), history.unit, history.task == "complete", history.device)
-        query = history.subject * history.num_relations + history.relation
-        self.triples = Traces(query * self.size + history.object, *history.bounds, self.decay)
-        self.answers = Traces(history.relation * self.size + history.object, *history.bounds, self.decay)
+    def __init__(self, history: History, decay: Decay, prefix: Tensor) -> None:
+        self.history = history
+        self.decay = decay
+        self.keys = prefix * history.num_entities + history.object
+        self.traces = Traces(self.keys, *history.bounds, decay)
 
-    def listed(self, traces: Traces, prefix: Tensor, time: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def listed(self, prefix: Tensor, time: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """The objects under each prefix: the prefix's number, the object and its count."""
-        owner, slot = traces.between(prefix * self.size, (prefix + 1) * self.size, time)
-        return owner, traces.keys[slot] % self.size, traces.of_slots(slot, time[owner]).sum(1)
+        history = self.history
+        size = history.num_entities
+        owner, slot = self.traces.between(prefix * size, (prefix + 1) * size, time)
+        keys = self.traces.keys[slot]
+        count = self.traces.of_slots(slot, time[owner]).sum(1)
+        for entry in () if hidden is None else (hidden, history.twin[hidden]):
+            weight = self.decay(*(bound[entry] for bound in history.bounds), time).sum(1)
+            count = (count - weight[owner] * (keys == self.keys[entry][owner])).clamp_(min=0)
+        return owner, keys % size, count
 
 
-def _counts_by_scale(history: History) -> dict[float, _Counts]:
+def _counts_by_scale(history: History) -> dict[float, tuple[_Counts, _Counts]]:
     return {}
 
 
@@ -58,6 +65,13 @@ class Recurrence(Model):
         super().__init__(settings, num_entities, num_relations)
         self.register_buffer("scale", torch.tensor(SCALES[len(SCALES) // 2]))
 
+    @classmethod
+    def with_scale(cls, scale: float, num_entities: int, num_relations: int) -> "Recurrence":
+        """The baseline with a known decay."""
+        model = cls(RecurrenceSettings(), num_entities, num_relations)
+        model.scale.fill_(scale)
+        return model
+
     def select(self, validate: Callable[[], float]) -> None:
         def mrr(scale: float) -> float:
             self.scale.fill_(scale)
@@ -65,40 +79,47 @@ class Recurrence(Model):
 
         self.scale.fill_(max(SCALES, key=mrr))
 
-    def _counts(self, history: History) -> _Counts:
-        """Those of one scale at a time are kept, as each takes several times the history's memory."""
+    def _counts(self, history: History) -> tuple[_Counts, _Counts]:
+        """By query and by relation. Those of one scale are kept, as they take much memory."""
         kept = history.index(_counts_by_scale)
         scale = float(self.scale)
         if (counts := kept.get(scale)) is None:
             kept.clear()
-            counts = kept[scale] = _Counts(history, scale)
+            decay = Decay((scale,), history.unit, history.task == "complete", history.device)
+            query = history.subject * history.num_relations + history.relation
+            counts = kept[scale] = _Counts(history, decay, query), _Counts(history, decay, history.relation)
         return counts
 
-    def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
-        counts = self._counts(history)
-
+    @of_many_times
+    def score(
+        self, subject: Tensor, relation: Tensor, time: Tensor, history: History, hidden: Tensor | None = None
+    ) -> Tensor:
+        """As :meth:`Model.score`. ``hidden`` names, for each query, an entry of the history to leave out."""
+        triples, answers = self._counts(history)
         # Every candidate starts from its share of the relation's answers, which queries of a group share.
-        steps, step = time.unique(return_inverse=True)
-        groups, group = (step * self.num_relations + relation).unique(return_inverse=True)
-        owner, answer, count = counts.listed(
-            counts.answers, groups % self.num_relations, steps[groups // self.num_relations]
-        )
-        total = add_rows(count, owner, len(groups)).clamp_(min=_LEAST_TOTAL)  # [groups]
+        if hidden is None:
+            subject, relation, time, place = distinct_queries(subject, relation, time, history)
+            _, asked, at, group = distinct_queries(torch.zeros_like(subject), relation, time, history)
+        else:
+            asked, at = relation, time
+            group = place = torch.arange(len(time), device=time.device)
+        owner, answer, count = answers.listed(asked, at, hidden)
+        total = add_rows(count, owner, len(asked)).clamp_(min=_LEAST_TOTAL)  # [groups]
         floor = torch.tensor(_TIE_BREAK * _FLOOR / self.num_entities)
-        table = torch.full((len(groups), history.num_entities), float(floor.log()), device=history.device)
+        table = torch.full((len(asked), history.num_entities), float(floor.log()), device=history.device)
         table[owner, answer] = (_TIE_BREAK * (count / total[owner]) + floor).log()
         scores = table.index_select(0, group)  # [queries, entities]
 
-        query, answer, count = counts.listed(counts.triples, subject * self.num_relations + relation, time)
+        query, answer, count = triples.listed(subject * self.num_relations + relation, time, hidden)
         scores[query, answer] = torch.logaddexp(scores[query, answer], count.log())
-        return scores
+        return scores.index_select(0, place)
 
     def explain(
         self, subject: int, relation: int, time: int, answers: Tensor, history: History, top: int
     ) -> list[list[Evidence]]:
         entries = ((history.subject == subject) & (history.relation == relation)).nonzero()[:, 0]
         start, end = (bound[entries] for bound in history.bounds)
-        decay = self._counts(history).decay
+        decay = self._counts(history)[0].decay
         weights = decay(start, end, torch.full_like(start, time)).sum(1)
         return [
             strongest(weights * (history.object[entries] == answer), entries.unsqueeze(1), top)

@@ -113,9 +113,13 @@ def presets(model: type[Model]) -> dict[str, dict[str, Any]]:
 
 
 def choose_settings(
-    model: type[Model], data_name: str | None, preset: str | None, changes: Mapping[str, Any]
+    model: type[Model],
+    data_name: str | None,
+    preset: str | None,
+    changes: Mapping[str, Any],
+    defaults: Mapping[str, Any] | None = None,
 ) -> Settings:
-    """The model's defaults, then the data's preset, then the named ``preset``, then ``changes``.
+    """In turn: the model's defaults, ``defaults``, the data's preset, the named ``preset``, ``changes``.
 
     The data's preset has its name, or is ``small`` for data without one. A named preset replaces it,
     unless its table says ``variant = true``.
@@ -126,4 +130,4 @@ def choose_settings(
         require_choice("preset", preset, known)
         values = (values if known[preset].get("variant") else {}) | known[preset]
     values = {name: value for name, value in values.items() if name != "variant"}
-    return model.settings_class.parse(values | dict(changes))
+    return model.settings_class.parse({**(defaults or {}), **values, **changes})

@@ -22,6 +22,7 @@ Size = Annotated[int, Range(1)]
 Count = Annotated[int, Range(0)]
 Weight = Annotated[float, Range(0)]
 Share = Annotated[float, Range(0, 1)]
+Optimizer = Literal["adam", "adamw", "adagrad", "muon"]
 
 _BOOLEANS = {
     "true": True,
@@ -111,7 +112,7 @@ class Settings:
         dim: The main width.
         epochs: The most passes over the training facts.
         batch_size: Queries in a step.
-        optimizer: The optimiser.
+        optimizer: The optimiser. ``muon`` is Muon for linear layers and AdamW for other weights.
         lr: The highest learning rate.
         schedule: ``constant``; ``linear``, which holds for half the epochs and then falls to 0; or ``cycle``,
             which rises for 15% of the steps and then falls along a cosine.
@@ -126,7 +127,7 @@ class Settings:
     dim: Size = 64
     epochs: Count = 10
     batch_size: Size = 512
-    optimizer: Literal["adam", "adamw", "adagrad"] = "adam"
+    optimizer: Optimizer = "adam"
     lr: Weight = 0.003
     schedule: Literal["constant", "linear", "cycle"] = "constant"
     weight_decay: Weight = 0.0

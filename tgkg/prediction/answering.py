@@ -10,7 +10,8 @@ from torch import Tensor
 
 from tgkg.data.history import History
 from tgkg.data.priors import Priors
-from tgkg.evaluation.chunking import chunks
+from tgkg.evaluation.calibration import Calibration
+from tgkg.evaluation.chunking import chunks, takes_many_times
 from tgkg.evaluation.counting import require_numbers, with_finite_best
 from tgkg.models.base import Model
 from tgkg.prediction.questions import Question
@@ -35,18 +36,20 @@ class Answer(NamedTuple):
 
 @torch.no_grad()
 def logits_of(
-    model: Model, history: History, asked: np.ndarray, temperature: float, adjust: Adjust | None = None
+    model: Model, history: History, asked: np.ndarray, calibration: Calibration, adjust: Adjust | None = None
 ) -> Iterator[tuple[slice, Tensor]]:
     """The calibrated logits, as ``[queries, entities]`` for each chunk of ``asked``.
 
     ``asked`` is ``[queries, 3]``: rows of source, relation and time, sorted by time.
     """
     columns = torch.tensor(asked.T.copy(), device=history.device)
-    for chunk in chunks(asked[:, 2], history.num_entities, history.task, history.device):
+    for chunk in chunks(
+        asked[:, 2], history.num_entities, history.task, history.device, takes_many_times(model.score)
+    ):
         source, relation, time = columns[:, chunk]
         scores = torch.as_tensor(model.score(source, relation, time, history), device=history.device)
         require_numbers(scores)
-        logits = with_finite_best(scores.float())[0] / temperature
+        logits = calibration(scores, relation)
         yield chunk, logits if adjust is None else adjust(logits, source, relation, time)
 
 
@@ -58,13 +61,13 @@ def _best(weights: np.ndarray, top: int) -> list[tuple[int, float, int]]:
 
 
 class Answerer:
-    """Answers questions in ids, with probabilities at a ``temperature``."""
+    """Answers questions in ids, with calibrated probabilities."""
 
-    def __init__(self, model: Model, history: History, temperature: float, adjust: Adjust) -> None:
+    def __init__(self, model: Model, history: History, calibration: Calibration, adjust: Adjust) -> None:
         self.adjust = adjust
         self.model = model
         self.history = history
-        self.temperature = temperature
+        self.calibration = calibration
         self.priors = Priors(history)
 
     def __call__(
@@ -96,7 +99,7 @@ class Answerer:
         rows = np.array(asked, dtype=np.int64).reshape(-1, 4)
         answers = {}
         chosen = None if candidates is None else torch.from_numpy(candidates).to(self.history.device)
-        for chunk, logits in logits_of(self.model, self.history, rows[:, :3], self.temperature, self.adjust):
+        for chunk, logits in logits_of(self.model, self.history, rows[:, :3], self.calibration, self.adjust):
             chances = (logits if chosen is None else with_finite_best(logits[:, chosen])[0]).softmax(1)
             best = chances.topk(min(top, chances.size(1)))
             entities = best.indices if chosen is None else chosen[best.indices]
@@ -113,7 +116,9 @@ class Answerer:
         assert question.time is not None
         source, relation = self._directed(question._replace(relation=question.relation or 0))
         asked = np.array([[source, relation, step] for step in sorted([question.time, other_step])])
-        one, other = torch.cat([logits for _, logits in logits_of(self.model, self.history, asked, 1.0)])
+        one, other = torch.cat(
+            [logits for _, logits in logits_of(self.model, self.history, asked, Calibration())]
+        )
         return torch.equal(one, other)
 
     def _directed(self, question: Question) -> tuple[int, int]:
@@ -141,7 +146,7 @@ class Answerer:
         grid = np.stack(np.broadcast_arrays(source, relations, steps[:, None]), axis=-1).reshape(-1, 3)
         joint = torch.tensor(prior.ravel(), device=self.history.device)  # [steps * relations]
         entities = torch.zeros(self.history.num_entities, device=self.history.device)
-        for chunk, logits in logits_of(self.model, self.history, grid, self.temperature, self.adjust):
+        for chunk, logits in logits_of(self.model, self.history, grid, self.calibration, self.adjust):
             chances = logits.softmax(1)
             entities += joint[chunk].float() @ chances
             if target is not None:

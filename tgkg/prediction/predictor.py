@@ -14,6 +14,7 @@ from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import Facts
 from tgkg.data.history import History
 from tgkg.errors import InputError
+from tgkg.evaluation.calibration import Calibration
 from tgkg.models.base import CannotExplain, Evidence, Model
 from tgkg.prediction.adjustments import Adjustments
 from tgkg.prediction.advice import models_that
@@ -71,7 +72,7 @@ class Predictor:
         data: All known facts. Those with a name that the model cannot score are left out of its history.
         learned: The facts that its weights learned from.
         unit: The median gap between training snapshots.
-        temperature: Divides the logits.
+        calibration: Turns its scores into probabilities.
         device: The model's device.
         heeds_ends: Whether answers use the known ends that lie after the present.
     """
@@ -82,7 +83,7 @@ class Predictor:
         data: TemporalDataset,
         learned: Facts,
         unit: float,
-        temperature: float,
+        calibration: Calibration,
         device: torch.device,
         heeds_ends: bool = True,
     ) -> None:
@@ -91,7 +92,7 @@ class Predictor:
         self.device = device
         self.unit = unit
         self.heeds_ends = heeds_ends
-        self.temperature = temperature
+        self.calibration = calibration
         self.num_forward_relations = model.num_forward_relations
         self.names = data.entities.names[: None if model.inductive else model.num_entities]
         events = data.events
@@ -122,7 +123,7 @@ class Predictor:
 
     @cached_property
     def _answerer(self) -> Answerer:
-        return Answerer(self.model, self.history, self.temperature, self.adjustments)
+        return Answerer(self.model, self.history, self.calibration, self.adjustments)
 
     @explaining_memory_errors()
     def rows(

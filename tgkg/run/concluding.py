@@ -32,26 +32,30 @@ def scores_otherwise(model: Model, record: Conclusion, assessor: Assessor) -> bo
 
 
 def conclude(
-    model: Model, assessor: Assessor, was_tried: bool = False
+    model: Model, assessor: Assessor, was_tried: bool = False, sample: int = 0
 ) -> tuple[Conclusion, dict[str, bytes]]:
     """Calibrates a finished model and tests it beside the baseline. Gives a record, and parts to store."""
     if inspection.is_checked(type(model)):
         inspection.require_no_leak(model, assessor, was_tried)
     signature = None if is_registered(type(model)) else Probe(assessor, "valid").signature(model)
-    temperature = 1 / assessor.weigh([model])[0]
+    calibration = assessor.calibrate(model)
     baseline = assessor.baseline()
-    evaluators = {
-        split: Evaluator(assessor.data, split, device=assessor.device) for split in ("valid", "test")
-    }
-    rankings = {
-        split: assessor.rank(model.eval().score, one, temperature) for split, one in evaluators.items()
-    }
-    reported = rankings | {"baseline": assessor.rank(baseline.score, evaluators["test"])}
-    metrics = {"protocol": Protocol().name(assessor.data)} | {
+    protocol = Protocol(sample=sample)
+    valid, test = (Evaluator(assessor.data, split, protocol, assessor.device) for split in ("valid", "test"))
+    rankings = {"valid": assessor.rank(assessor.on_validation(model), valid, calibration)}
+    assessor.forget_validation()
+    rankings["test"] = assessor.rank(model.eval().score, test, calibration)
+    reported = rankings | {"baseline": assessor.rank(baseline.score, test)}
+    metrics = {"protocol": protocol.name(assessor.data)} | {
         name: one.report() for name, one in reported.items()
     }
     conclusion = Conclusion(
-        temperature=temperature, baseline_scale=float(baseline.scale), metrics=metrics, heeds_ends=True
+        temperature=calibration.temperature,
+        links=list(calibration.links),
+        sample=sample,
+        baseline_scale=float(baseline.scale),
+        metrics=metrics,
+        heeds_ends=True,
     )
     if signature is not None:
         conclusion["signature"] = signature

@@ -11,6 +11,7 @@ import numpy as np
 from tgkg import devices
 from tgkg.data.facts import TRAIN
 from tgkg.errors import InputError, counted, require_choice
+from tgkg.evaluation.calibration import Calibration
 from tgkg.evaluation.evaluator import Evaluator, Score
 from tgkg.evaluation.protocol import Protocol
 from tgkg.evaluation.ranking import Ranking
@@ -29,7 +30,13 @@ class Evaluation:
     """Ranks each split once, when it is first wanted. It takes the options of ``Run.evaluate``."""
 
     def __init__(
-        self, run: "Run", data: Any = None, candidates: Any = None, online: int = 0, **rules: Any
+        self,
+        run: "Run",
+        data: Any = None,
+        candidates: Any = None,
+        online: int = 0,
+        sample: int | None = None,
+        **rules: Any,
     ) -> None:
         self.run = run
         self.online = int(online)
@@ -42,7 +49,9 @@ class Evaluation:
         if other is not None:
             self.data = other_data.in_ids_of(run, other)
             self._hold_out()
-        self.protocol = Protocol(candidates=run.names_in(candidates, self.data), **rules)
+        own = Protocol(sample=run.record.get("sample", 0))
+        sample = own.sample if sample is None else sample
+        self.protocol = Protocol(candidates=run.names_in(candidates, self.data), sample=sample, **rules)
         self.protocol.check(self.data)
         self._ranked_by = self.protocol
         is_part = other is not None and other.num_entities < self.data.num_entities
@@ -52,7 +61,7 @@ class Evaluation:
         if online:
             self._go_online()
         self._is_stored = run.record["refit"] and other is None
-        if self._is_stored and (self.protocol != Protocol() or online):
+        if self._is_stored and (self.protocol != own or online):
             raise InputError(
                 "This run was refitted on its test facts, so it has only the default figures from before "
                 "that. Train without --refit to use another protocol."
@@ -122,11 +131,11 @@ class Evaluation:
         if self._is_stored:
             if RANKS not in self.run.extras:
                 raise InputError("This run was refitted by tgkg 0.1, which kept no ranks. Run tgkg retrain.")
-            return unpack_ranks(self.run.extras[RANKS], self.data, split)
+            return unpack_ranks(self.run.extras[RANKS], self.data, split, self.protocol)
         if split not in self._rankings:
             with self._working():
-                temperature = self.run.record["temperature"]
-                self._rankings[split] = self._assessor.rank(self._score, self._evaluator(split), temperature)
+                calibration = Calibration.of(self.run.record)
+                self._rankings[split] = self._assessor.rank(self._score, self._evaluator(split), calibration)
         return self._rankings[split]
 
     def results(self) -> dict[str, Any]:

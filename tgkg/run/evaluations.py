@@ -71,7 +71,9 @@ class Evaluations:
         else:
             logger.warning(f"{cause}, so its figures are measured again.")
             with devices.seeded(0, run.device), memory.explaining_memory_errors(), memory.recycling_memory():
-                conclusion, ranks = conclude(run.model, Assessor(run.data, run.device))
+                conclusion, ranks = conclude(
+                    run.model, Assessor(run.data, run.device), sample=record.get("sample", 0)
+                )
             record = {**record, **conclusion}
             extras |= ranks
         record["caveats"] = list(dict.fromkeys([*record.get("caveats", ()), caveat]))
@@ -109,6 +111,7 @@ class Evaluations:
         relations: Any = None,
         data: Any = None,
         online: int = 0,
+        sample: int | None = None,
     ) -> dict[str, Any]:
         """Ranks valid and test again, beside the baseline. The result's ``protocol`` names each option.
 
@@ -124,6 +127,7 @@ class Evaluations:
             relations: The names of the relations whose facts are asked.
             data: Another data set, whose valid and test facts are ranked. Names are matched.
             online: The passes that a copy of the model trains on each snapshot, after it is ranked.
+            sample: The most queries to rank in a split, or 0 for all. By default as many as training ranked.
         """
         rules = {
             "filter": filter,
@@ -132,7 +136,7 @@ class Evaluations:
             "filter_test": filter_test,
         }
         scope = {"target": target, "candidates": candidates, "relations": relations, "data": data}
-        return self.evaluation(**rules, **scope, online=online).results()
+        return self.evaluation(**rules, **scope, online=online, sample=sample).results()
 
     def ranks(self, split: str = "test", **options: Any) -> "pd.DataFrame":
         """The rank of each query of ``"valid"`` or ``"test"``, under the options of :meth:`evaluate`.

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, fields
@@ -19,6 +20,7 @@ from tgkg.errors import InputError
 from tgkg.models.average import Average
 from tgkg.models.base import Model
 from tgkg.models.catalogue import DEFAULT_MODEL
+from tgkg.models.leaning import Leaning
 from tgkg.models.registry import blueprint, is_registered, model_class, model_name
 from tgkg.models.settings import Settings
 from tgkg.models.weights import load_weights, weights_of
@@ -36,7 +38,9 @@ from tgkg.store.parts import pack_tensors
 from tgkg.store.upgrade import switched_off_in
 from tgkg.training import inspection, making, memory, processes
 from tgkg.training.assessment import Assessor
+from tgkg.training.budget import Budget
 from tgkg.training.checkpoints import Checkpoints
+from tgkg.training.pace import Pace
 from tgkg.training.probes import Probe
 from tgkg.training.progress import Progress, TensorBoardLog
 from tgkg.training.step import precision_for
@@ -61,16 +65,21 @@ class _Fitter:
     progress: Progress
     listeners: Sequence[Listener]
     start: WarmStart | None
+    budget: Budget
     diverged_in: int | None = None
 
     def __call__(self, *splits: str, last: int | None = None) -> tuple[Model, Training]:
         """A model with its best weights, and the record of its training. Only train alone is validated."""
         assessor = self.assessor
+        started = time.perf_counter()
         history = assessor.history(*splits)
+        self.budget.sorting_seconds = self.budget.sorting_seconds or time.perf_counter() - started
         seed = self.checkpoints.job["seed"]
         validates = splits == ("train",)
         model = making.built(self.kind, self.settings, history, seed)
-        trainer = Trainer(model, history, partial(assessor.validate, model) if validates else None, seed)
+        share = 0.5 if validates and self.checkpoints.job["refit"] else 1.0
+        pace = Pace(self.budget, self.progress.say if validates else None, share)
+        trainer = Trainer(model, history, partial(self._validate, model) if validates else None, seed, pace)
         if self.checkpoints.folder is not None:
             as_json(blueprint(model))  # what cannot be stored is refused now
         if self.start is not None:
@@ -91,6 +100,11 @@ class _Fitter:
             training["compiled"] = trainer.step.compiled
             training["captured"] = trainer.step.captured
         return best, training
+
+    def _validate(self, model: Model) -> float:
+        if self.assessor.most_queries is None:
+            self.assessor.most_queries = processes.from_first(self.budget.validation_sample)
+        return self.assessor.validate(model)
 
     def _train(self, trainer: Trainer, last: int | None) -> None:
         try:
@@ -129,10 +143,15 @@ def _fit_run(fit: _Fitter) -> Run:
         checkpoints.extras = dict(fit.start.parts) if fit.start else {}
         model, training = fit("train")
         model, validations = with_choices(model, assessor)
-        conclusion, ranks = conclude(model, assessor, was_tried=True)
+        if isinstance(model, Leaning) and is_registered(fit.kind) and training["log"]:
+            assessor.lean(model)
+        sample = processes.from_first(partial(fit.budget.final_sample, job["refit"]))
+        conclusion, ranks = conclude(model, assessor, was_tried=True, sample=sample)
         checkpoints.extras |= ranks
         record = {**training, **conclusion, "job": job, "refit": False, "validations": validations}
         record["caveats"] = job.get("caveats", [])
+        if fit.budget.minutes:
+            record["minutes"] = fit.budget.minutes
         if not job["refit"] or fit.diverged_in:
             return run_of(model, record)
         if not record["log"]:  # nothing is learned, so the choices made on validation stand
@@ -142,6 +161,8 @@ def _fit_run(fit: _Fitter) -> Run:
     checkpoints.before_refit = record
     model, training = fit(*SPLITS, last=record["best_epoch"])
     making.select(model, making.replaying(record.get("validations", [])))
+    if isinstance(model, Leaning) and (leaning := record["checked_model"]["sizes"].get("leaning")):
+        model.lean(leaning)
     record = {**record, "refit": True, "refit_log": training["log"]}
     if "signature" in record:
         record["signature"] = Probe(assessor, "valid").signature(model)
@@ -156,12 +177,15 @@ def fit_run(
     progress: bool,
     listeners: Sequence[Listener] = (),
     start: WarmStart | None = None,
+    budget: Budget | None = None,
 ) -> Run:
     """The run of the checkpoints' job, which is not saved. If it diverged, its record says so."""
     job = checkpoints.job
     if caveats := [*(start.caveats if start else ()), *[_UNCHECKED] * kind.skip_checks]:
         job["caveats"] = caveats
     settings = kind.settings_class.parse(job["settings"])
+    budget = budget or Budget()
+    budget.plan(data, device, checkpoints.folder is not None)
     shown = Progress(settings.epochs, progress and processes.number() == 0)
     with (
         seeded_for(job["seed"], 0, device),
@@ -173,7 +197,7 @@ def fit_run(
             note_repeats(data)
         if data.features and is_registered(kind):
             logger.warning(f"{model_name(kind)} reads no {' or '.join(data.features)}. Your own model can.")
-        fit = _Fitter(kind, settings, Assessor(data, device), checkpoints, shown, listeners, start)
+        fit = _Fitter(kind, settings, Assessor(data, device), checkpoints, shown, listeners, start, budget)
         run = _fit_run(fit)
     if fit.diverged_in:
         run.record["diverged_in"] = fit.diverged_in
@@ -225,6 +249,7 @@ def train(
     overwrite: bool = False,
     discard_changes: bool = False,
     refit: bool = False,
+    minutes: float | Budget | None = None,
     init: Run | str | os.PathLike[str] | None = None,
     progress: bool = True,
     tensorboard: str | os.PathLike[str] | None = None,
@@ -246,6 +271,7 @@ def train(
         overwrite: Whether to replace a run in ``out``. It stays usable until the new one is saved.
         discard_changes: Whether to replace it even if it has updates that ``data`` lacks.
         refit: Whether to train again on all splits, for the epochs that validation chose.
+        minutes: About the time in which to finish. Training is cut to fit, and a sample of queries is ranked.
         init: A run, or its folder, whose weights and settings to start from. Rows are matched by name.
         progress: Whether to show progress on standard error.
         tensorboard: A folder for TensorBoard's logs.
@@ -253,12 +279,13 @@ def train(
         settings: Changes to the model's settings, such as ``epochs=5`` or ``dim=128``; and for a
             table, the options of :func:`tgkg.read_table`.
     """
+    budget = minutes if isinstance(minutes, Budget) else Budget(minutes)
     place = devices.choose_device(device)
     kind, earlier, settings = _origin(model, init, preset, settings, place)
     data, settings = data_for(kind, data, task or (earlier.data.task if earlier else None), settings)
     start = None if earlier is None else WarmStart(earlier, data)
     data = data if start is None else start.data
-    job = define_job(kind, data, preset, settings, seed, place)[0] | {"refit": refit}
+    job = define_job(kind, data, preset, settings, seed, place, budget.minutes)[0] | {"refit": refit}
     if start is not None:
         job["warm_start"] = start.identity
     if resume and out is None:
@@ -279,6 +306,6 @@ def train(
             job = claimed
         listeners: list[Listener] = [TensorBoardLog(os.fspath(tensorboard))] if tensorboard and first else []
         listeners += [on_epoch] if on_epoch else []
-        run = fit_run(kind, data, Checkpoints(folder, job, resume), place, progress, listeners, start)
+        run = fit_run(kind, data, Checkpoints(folder, job, resume), place, progress, listeners, start, budget)
         finish(run, folder)
-    return with_chances(run)
+    return with_chances(run, budget)

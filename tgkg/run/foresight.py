@@ -11,12 +11,14 @@ from tgkg.chances.fitting import Fitted
 from tgkg.chances.forecaster import Forecaster, fit_for
 from tgkg.chances.ticks import Ticks
 from tgkg.errors import InputError
+from tgkg.evaluation.calibration import Calibration
 from tgkg.models.base import Model
 from tgkg.prediction.predictor import Predictor
 from tgkg.store.knowledge import CHANCES, CHECKED
 from tgkg.store.parts import pack_tensors, unpack_tensors
 from tgkg.training import making, memory
 from tgkg.training.assessment import Assessor
+from tgkg.training.budget import Budget
 
 if TYPE_CHECKING:
     from tgkg.run.run import Run
@@ -42,8 +44,8 @@ class Foresight:
 
     def _predictor(self, model: Model, data: Any) -> Predictor:
         run = self.run
-        temperature = 1.0 if self.uses_baseline_shares else run.record["temperature"]
-        return Predictor(model, data, run.data.part("train"), run.data.unit, temperature, run.device)
+        calibration = Calibration() if self.uses_baseline_shares else Calibration.of(run.record)
+        return Predictor(model, data, run.data.part("train"), run.data.unit, calibration, run.device)
 
     @cached_property
     def checked_model(self) -> Model:
@@ -85,9 +87,11 @@ class Foresight:
         return Forecaster(predictor, self.ticks, self.fitted)
 
 
-def with_chances(run: "Run") -> "Run":
+def with_chances(run: "Run", budget: Budget | None = None) -> "Run":
     """A new run, whose folder now holds its chances if it has one and can have them."""
-    if run.path is not None and run.data.task == "forecast":
+    if budget is not None and not budget.allows_chances():
+        logger.info("There was no time left to fit chances. The first tgkg forecast will do that.")
+    elif run.path is not None and run.data.task == "forecast":
         try:
             run.foresight.fitted  # noqa: B018
         except InputError as error:

@@ -16,8 +16,9 @@ from tgkg.models.base import Model
 from tgkg.models.registry import choose_settings, model_name
 from tgkg.models.settings import Settings
 from tgkg.store.folder import RunFolder, as_json
-from tgkg.store.upgrade import switched_off_in, upgraded_job
+from tgkg.store.upgrade import earlier_defaults, switched_off_in, upgraded_job
 
+_MINUTES_TO_COMPILE = 5
 _OPTIONAL = ("features", "entities", "warm_start")
 _DIFFERENCES = {
     "data_hash": "the data differs",
@@ -68,13 +69,18 @@ def define_job(
     changes: Mapping[str, Any],
     seed: int,
     device: torch.device,
+    minutes: float | None = None,
 ) -> tuple[dict[str, Any], Settings]:
     """The job as plain values, and its settings. ``device_defaults`` holds those that the device chose."""
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"--seed must be a whole number, 0 or more, not {seed!r}.")
     offered = kind.device_defaults(data.num_entities, device)
     by_device = {name: value for name, value in offered.items() if name not in changes}
-    settings = replace(choose_settings(kind, data.preset_name, preset, changes), **by_device)
+    defaults = kind.data_defaults(data)
+    if minutes is not None:  # the clock decides how long to train
+        defaults.pop("epochs", None)
+        defaults |= {"compile": "never"} if minutes < _MINUTES_TO_COMPILE else {}
+    settings = replace(choose_settings(kind, data.preset_name, preset, changes, defaults), **by_device)
     job = {"model": model_name(kind), "task": data.task, "seed": int(seed), "data_hash": data.fingerprint}
     if data.features:
         job["features"] = {name: zlib.crc32(table.tobytes()) for name, table in data.features.items()}
@@ -92,7 +98,7 @@ def resumed_job(
 ) -> dict[str, Any]:
     """``job``, with the defaults of the device that began it. Any other change is named and refused."""
     switched_off = switched_off_in(saved, job)
-    job = {**job, "settings": job["settings"] | switched_off}
+    job = {**job, "settings": job["settings"] | switched_off | earlier_defaults(saved, job, data)}
     saved = upgraded_job({**saved, "settings": saved["settings"] | switched_off}, job, data)
     kept = {name: value for name, value in saved["device_defaults"].items() if name in job["device_defaults"]}
     resumed = {**job, "settings": job["settings"] | kept, "device_defaults": job["device_defaults"] | kept}

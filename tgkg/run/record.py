@@ -1,5 +1,6 @@
 """What ``run.json`` holds."""
 
+from collections.abc import Sequence
 from typing import Any, NotRequired, TypedDict
 
 from tgkg.training.trainer import Epoch
@@ -20,6 +21,8 @@ class Conclusion(TypedDict):
     """What a run records of a finished model."""
 
     temperature: float
+    links: NotRequired[Sequence[Sequence[float]]]  # see evaluation/calibration.py
+    sample: NotRequired[int]  # the most queries of a split that were ranked, or 0 for all
     baseline_scale: float
     metrics: dict[str, Any]
     heeds_ends: NotRequired[bool]  # whether predict uses known ends, as all runs but those of tgkg 0.1 do
@@ -32,6 +35,7 @@ class Record(Training, Conclusion):
     job: dict[str, Any]  # see jobs.py
     refit: bool
     validations: NotRequired[list[float]]  # the figures on which the model's select chose
+    minutes: NotRequired[float]  # the time that it was given
     caveats: NotRequired[list[str]]  # what the protocol's label must add
     diverged_in: NotRequired[int]  # the epoch whose loss became NaN
     checked_model: NotRequired[dict[str, Any]]  # the blueprint of the model from before a refit

@@ -25,6 +25,7 @@ from tgkg.store.folder import FINISHED, UNFINISHED, RunFolder
 from tgkg.store.knowledge import Knowledge
 from tgkg.store.upgrade import upgraded_job
 from tgkg.training import processes
+from tgkg.training.budget import Budget
 from tgkg.training.checkpoints import Checkpoints
 
 logger = logging.getLogger(__name__)
@@ -74,6 +75,7 @@ def retrain(
     model: str | type[Model] | None = None,
     device: str | torch.device | None = None,
     refit: bool | None = None,
+    minutes: float | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Run:
@@ -87,6 +89,7 @@ def retrain(
         model: For a folder, as for :func:`tgkg.load`.
         device: By default the device of a loaded run, or else a GPU if there is one.
         refit: Whether to end by training on all splits, and so on the latest facts. By default as before.
+        minutes: As for :func:`tgkg.train`. By default as before.
         progress: Whether to show progress on standard error.
         settings: Changes to the model's settings.
     """
@@ -94,6 +97,9 @@ def retrain(
     place = old.device if device is None else devices.choose_device(device)
     if refit and isinstance(old.model, Average):
         raise InputError("An average is weighted on validation, so it takes no --refit.")
+    budget = Budget(old.record.get("minutes") if minutes is None else minutes)
+    if budget.minutes and isinstance(old.model, Average):
+        raise InputError("An average takes no --minutes. Retrain its members, and average them again.")
     path = old.path if out is None else out
     folder = None if path is None else RunFolder(path)
     in_place = folder is not None and folder.path.resolve() == old.path
@@ -115,7 +121,7 @@ def retrain(
                 lambda: _resumes(folder, job, data, in_place)
             )
             checkpoints = Checkpoints(folder, job, resume, retraining=in_place)
-            new = fit_run(type(old.model), data, checkpoints, place, progress)
+            new = fit_run(type(old.model), data, checkpoints, place, progress, budget=budget)
         new.knowledge = Knowledge(new.data, log.after_training())
         finish(new, folder)
-    return with_chances(new)
+    return with_chances(new, budget)

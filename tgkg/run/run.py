@@ -19,6 +19,7 @@ from tgkg.data.changes import ChangeLog, Difference, holds, without
 from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import SPLITS
 from tgkg.errors import InputError, counted, require_choice
+from tgkg.evaluation.calibration import Calibration
 from tgkg.models.base import Model
 from tgkg.models.registry import blueprint, model_name
 from tgkg.models.weights import weights_of
@@ -115,9 +116,14 @@ class Run(Evaluations, Forecasts):
 
     def _predictor_for(self, known: TemporalDataset) -> Predictor:
         learned = self.data.part(*self.learned)
-        calibration = (self.data.unit, self.record["temperature"])
         return Predictor(
-            self.model, known, learned, *calibration, self.device, self.record.get("heeds_ends", False)
+            self.model,
+            known,
+            learned,
+            self.data.unit,
+            Calibration.of(self.record),
+            self.device,
+            self.record.get("heeds_ends", False),
         )
 
     def predict(

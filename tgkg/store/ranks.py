@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from tgkg.data.dataset import TemporalDataset
-from tgkg.data.facts import SPLITS, Facts
+from tgkg.data.facts import Facts
+from tgkg.evaluation.evaluator import Evaluator
 from tgkg.evaluation.protocol import Protocol
-from tgkg.evaluation.queries import all_queries
 from tgkg.evaluation.ranking import Ranking
 from tgkg.store.parts import pack_tensors, unpack_tensors
 
@@ -29,9 +29,8 @@ def pack_ranks(rankings: Mapping[str, Ranking]) -> bytes:
     )
 
 
-def unpack_ranks(content: bytes, data: TemporalDataset, split: str) -> Ranking:
+def unpack_ranks(content: bytes, data: TemporalDataset, split: str, protocol: Protocol) -> Ranking:
     """The ranking of one split."""
-    queries = all_queries(data, Protocol())
-    queries = queries[np.flatnonzero(queries.split == SPLITS.index(split))]
+    queries = Evaluator(data, split, protocol).queries
     rank, raw = unpack_tensors(content)[split].numpy()
     return Ranking(data, queries[_stored_order(queries)], rank, raw)

@@ -11,12 +11,37 @@ from tgkg.models.catalogue import MODELS
 from tgkg.models.registry import model_class
 
 _ADDED_INPUTS = ("calendar", "peers")  # Trace's settings that format 1 lacks
+_FIRST_DEFAULTS = {
+    "epochs": 3,
+    "batch_size": 512,
+    "optimizer": "adamw",
+    "lr": 0.003,
+    "weight_decay": 0.05,
+    "vector_dim": 128,
+    "links": 256,
+    "negatives": 0,
+}
 
 
 def switched_off_in(saved: Mapping[str, Any], today: Mapping[str, Any]) -> dict[str, bool]:
     """The settings with which a job goes on as it began, before Trace had these inputs."""
     return {
         name: False for name in _ADDED_INPUTS if name in today["settings"] and name not in saved["settings"]
+    }
+
+
+def earlier_defaults(
+    saved: Mapping[str, Any], today: Mapping[str, Any], data: TemporalDataset
+) -> dict[str, Any]:
+    """Format 1's defaults for Trace, where its job had them and ``today``'s has the present ones."""
+    if not switched_off_in(saved, today):
+        return {}
+    trace = model_class("trace")
+    defaults = asdict(trace.settings_class()) | trace.data_defaults(data)
+    return {
+        name: value
+        for name, value in _FIRST_DEFAULTS.items()
+        if saved["settings"].get(name) == value and today["settings"].get(name) == defaults[name]
     }
 
 

@@ -108,7 +108,7 @@ def _briefly_trained(model: Model, history: History) -> Faults:
     trainer = Trainer(model, history)
     try:
         if model.settings.epochs and trainable(model):
-            trainer.learn([batches_of(model.train(), history)[0]], lambda _: model.settings.lr)
+            trainer.learn([(batches_of(model.train(), history)[0], model.settings.lr)], 1)
     except Diverged as error:
         (loss,) = error.args
         cause = "gradient is NaN" if math.isfinite(loss) else f"loss is {loss}"

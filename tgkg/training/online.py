@@ -50,8 +50,9 @@ class OnlineLearner:
             number, snapshot = self._waiting.popleft()
             with seeded_for(0, number, history.device):
                 passes = (snapshot.shuffled().split_evenly(self._batch_size) for _ in range(self.passes))
+                steps = [(batch, rate) for batches in passes for batch in batches]
                 try:
-                    self._trainer.learn([batch for batches in passes for batch in batches], lambda _: rate)
+                    self._trainer.learn(steps, len(steps))
                 except Diverged:
                     raise InputError("The loss became NaN in online training. Use fewer passes.") from None
 

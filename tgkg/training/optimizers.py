@@ -9,7 +9,9 @@ from torch import Tensor
 
 from tgkg.devices import profile
 from tgkg.errors import InputError
-from tgkg.models.settings import Settings
+from tgkg.models.base import Model
+from tgkg.models.weights import trainable
+from tgkg.training.muon import Muon
 
 _RISE = 0.15  # the share of a cycle in which the rate rises,
 _FIRST_RATE = 0.04  # from this share of the highest
@@ -52,8 +54,10 @@ class CapturableAdagrad(torch.optim.Optimizer):
         self._update(weights, gradients, sums, group["lr"], group["weight_decay"])
 
 
-def make_optimizer(parameters: list[Tensor], settings: Settings, sparse: bool) -> torch.optim.Optimizer:
-    """The optimiser that ``settings`` name. Its rate is a tensor on the parameters' device."""
+def make_optimizer(model: Model, sparse: bool) -> torch.optim.Optimizer:
+    """The optimiser that the settings name. Its rate is a tensor on the parameters' device."""
+    settings = model.settings
+    parameters = trainable(model)
     if any(weight.layout != torch.strided for weight in parameters):
         raise InputError(
             "No optimizer takes a parameter that is a sparse tensor. Learn its values as a dense one."
@@ -63,6 +67,8 @@ def make_optimizer(parameters: list[Tensor], settings: Settings, sparse: bool) -
     capturable = profile(device).captures
     fused = not (sparse or any(weight.is_complex() for weight in parameters))
     lr = torch.tensor(settings.lr, device=device)
+    if settings.optimizer == "muon":
+        return Muon(model, parameters, lr, weight_decay=decay, fused=fused, capturable=capturable)
     if settings.optimizer != "adagrad":
         kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
         return kind(parameters, lr, weight_decay=decay, fused=fused, capturable=capturable)

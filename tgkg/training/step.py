@@ -79,7 +79,7 @@ class Step:
         self.precision = precision_for(model, device)
         self.sparse = _takes_sparse_gradients(model, device) and model.use_sparse_gradients()
         self.weights = trainable(model)
-        self.optimizer = make_optimizer(self.weights, model.settings, self.sparse)
+        self.optimizer = make_optimizer(model, self.sparse)
         self.compiled = self._compiling_failed = False
         if not self.sparse and _should_compile(model, history, steps_per_epoch):
             self._compile()

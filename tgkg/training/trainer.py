@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import NotRequired, TypedDict
 
 import numpy as np
@@ -15,7 +16,9 @@ from tgkg.data.history import Batch, History
 from tgkg.models.base import Model
 from tgkg.models.weights import load_weights, trainable, waiting, weights_of
 from tgkg.training import processes
+from tgkg.training.budget import Budget
 from tgkg.training.optimizers import rate_factor
+from tgkg.training.pace import Pace
 from tgkg.training.step import Step
 
 _SHAPING = 2**31  # stands for an epoch that no training reaches
@@ -32,6 +35,7 @@ class Epoch(TypedDict):
     loss: float
     seconds: float
     valid_mrr: NotRequired[float]
+    share: NotRequired[float]  # of its batches, if there was no time for all
 
 
 def seeded_for(seed: int, epoch: int, device: torch.device) -> AbstractContextManager[None]:
@@ -68,18 +72,25 @@ class Trainer:
         history: The training facts.
         validate: Returns the model's validation MRR. Without it the latest weights count as the best.
         seed: The seed of shuffling and dropout.
+        pace: Keeps it within a time.
 
     Attributes:
         log: For each finished epoch, its ``epoch``, ``loss``, ``seconds`` and any ``valid_mrr``.
     """
 
     def __init__(
-        self, model: Model, history: History, validate: Callable[[], float] | None = None, seed: int = 0
+        self,
+        model: Model,
+        history: History,
+        validate: Callable[[], float] | None = None,
+        seed: int = 0,
+        pace: Pace | None = None,
     ) -> None:
         self.model = model
         self.history = history
         self.validate = validate
         self.seed = seed
+        self.pace = pace or Pace(Budget())
         self.log: list[Epoch] = []
         self._best: dict[str, Tensor] = {}
         self._saved_optimizer: dict[str, Tensor] = {}
@@ -119,47 +130,59 @@ class Trainer:
         settings = self.model.settings
         last = settings.epochs if last is None else last
         learns = bool(trainable(self.model))
-        while learns and len(self.log) < last and not self._out_of_patience():
+        first = len(self.log)
+        is_last = not learns or first >= last
+        while not (is_last or self._out_of_patience()):
             with seeded_for(self.seed, len(self.log) + 1, self.history.device):
-                entry = self._train_epoch(track)
-                due = entry["epoch"] % settings.validate_every == 0 or entry["epoch"] == last
+                entry = self._train_epoch(track, first, last)
+                is_last = entry["epoch"] == last or self.pace.is_over()
+                due = is_last or entry["epoch"] % settings.validate_every == 0
                 if self.validate is not None and due:
-                    entry["valid_mrr"] = self._validated(self.validate)
+                    mrr = self.pace.validated(partial(self._validated, self.validate), is_last)
+                    if mrr is not None:
+                        entry["valid_mrr"] = mrr
             self.log.append(entry)
             if self.best_epoch == entry["epoch"]:
                 self._best = {name: value.clone() for name, value in weights_of(self.model).items()}
             yield entry
 
-    def _train_epoch(self, track: Callable[[Sequence[Batch]], Iterator[Batch]]) -> Epoch:
+    def _train_epoch(
+        self, track: Callable[[Sequence[Batch]], Iterator[Batch]], first: int, last: int
+    ) -> Epoch:
+        """The next epoch of a call that trains from after epoch ``first`` up to ``last``."""
         settings = self.model.settings
         done = len(self.log)
         started = time.perf_counter()
         batches = batches_of(self.model.train(), self.history)
+        taken = 0
 
-        def rate_at(position: int) -> float:
-            progress = (done + (position + 0.5) / len(batches)) / settings.epochs
-            return settings.lr * rate_factor(settings.schedule, progress)
+        def steps() -> Iterator[tuple[Batch, float]]:
+            nonlocal taken
+            for position, batch in self.pace.through(track(batches), len(batches), last - done):
+                taken += 1
+                epoch = max(done + (position + 0.5) / len(batches), first + self.pace.used * (last - first))
+                yield batch, settings.lr * rate_factor(settings.schedule, epoch / settings.epochs)
 
-        loss = self.learn(batches, rate_at, track)
-        return {"epoch": done + 1, "loss": loss, "seconds": time.perf_counter() - started}
+        loss = self.learn(steps(), len(batches))
+        entry = Epoch(epoch=done + 1, loss=loss, seconds=time.perf_counter() - started)
+        if taken < len(batches):
+            entry["share"] = taken / len(batches)
+        return entry
 
-    def learn(
-        self,
-        batches: Sequence[Batch],
-        rate_at: Callable[[int], float],
-        track: Callable[[Sequence[Batch]], Iterator[Batch]] = iter,
-    ) -> float:
-        """Takes a step on each batch, at the rate for its position, and returns the mean loss."""
+    def learn(self, steps: Iterable[tuple[Batch, float]], steps_per_epoch: int) -> float:
+        """Takes a step on each batch at its rate, and returns the mean loss."""
         device = self.history.device
         self.model.train()
-        step = self.step = self.step or self._make_step(len(batches))
+        step = self.step = self.step or self._make_step(steps_per_epoch)
         step.history = self.history
         total = torch.zeros((), device=device)
-        for position, batch in enumerate(track(batches)):
-            total += step(batch, rate_at(position))
+        count = 0
+        for batch, rate in steps:
+            total += step(batch, rate)
+            count += 1
             if not (devices.profile(device).queues_work or total.isfinite()):
                 break
-        loss = float(total) / len(batches)
+        loss = float(total) / count
         if not (math.isfinite(loss) and torch.nn.utils.get_total_norm(step.weights).isfinite()):
             raise Diverged(loss)
         processes.copy_from_first(self.model.buffers())

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tgkg.errors import InputError, require_choice
+from tgkg.evaluation.protocol import Protocol
 from tgkg.evaluation.ranking import Ranking
 from tgkg.run.loading import load_among
 from tgkg.run.run import Run
@@ -84,7 +85,10 @@ class Reader:
         self.device = device
 
     def _stored(self, label: str, record: Mapping[str, Any], ranks: bytes, data: Any) -> Entry:
-        return Entry(label, record, unpack_ranks(ranks, data, self.split), record["metrics"]["protocol"])
+        protocol = Protocol(sample=record.get("sample", 0))
+        return Entry(
+            label, record, unpack_ranks(ranks, data, self.split, protocol), record["metrics"]["protocol"]
+        )
 
     def __call__(self, source: Source) -> Entry:
         if not isinstance(source, Run):

@@ -8,7 +8,8 @@ import torch
 
 from tgkg.data.history import History
 from tgkg.errors import InputError
-from tgkg.evaluation.counting import ranks, with_finite_best
+from tgkg.evaluation.calibration import Calibration
+from tgkg.evaluation.counting import ranks
 from tgkg.models.base import Evidence
 from tgkg.prediction.predictor import named_evidence
 from tgkg.run.run import Run
@@ -49,8 +50,7 @@ def sample_predictions(run: Run, count: int = 3, top: int = 3, reasons: int = 2)
         subject, relation, answer, time = (int(column[row]) for column in (*test.triple, test.time))
         query = torch.tensor([[subject], [relation], [time]], device=run.device)
         scores = torch.as_tensor(run.model.score(query[0], query[1], query[2], history)).float()
-        scores = with_finite_best(scores)[0][0]
-        best = (scores / run.record["temperature"]).softmax(0).topk(min(top, len(scores)))
+        best = Calibration.of(run.record)(scores, query[1])[0].softmax(0).topk(min(top, scores.size(1)))
         found: list[list[Evidence]] = [[]] * len(best.indices)
         with suppress(InputError):  # the model gives no evidence
             found = run.model.explain(subject, relation, time, best.indices, history, reasons)
@@ -66,6 +66,6 @@ def sample_predictions(run: Run, count: int = 3, top: int = 3, reasons: int = 2)
             "object": data.entities[answer],
             "time": data.calendar.label(time),
         }
-        rank = float(ranks(scores.unsqueeze(0), query.new_tensor([answer]))[1])
+        rank = float(ranks(scores, query.new_tensor([answer]))[1])
         samples.append(Sample(fact, rank, answers))
     return samples

@@ -16,6 +16,23 @@ class Cells(NamedTuple):
     row: Tensor  # [cells]
     values: Tensor  # [rows, width]: cells may share a row
 
+    def bounds(self, edges: Tensor) -> Tensor:
+        """``[parts, 4]``: the range of cells, and that of rows, for the queries between ``edges``."""
+        cells = torch.searchsorted(self.query, edges)
+        part = torch.searchsorted(edges, self.query, right=True) - 1  # [cells]
+        low, high = (
+            torch.zeros_like(cells[1:]).scatter_reduce_(0, part, row, way, include_self=False)
+            for row, way in ((self.row, "amin"), (self.row + 1, "amax"))
+        )
+        return torch.stack([cells[:-1], cells[1:], low, high], dim=1)
+
+    def part(self, first_query: int, start: int, stop: int, low: int, high: int) -> "Cells":
+        """The cells within some :meth:`bounds`, numbered anew."""
+        cells = slice(start, stop)
+        return Cells(
+            self.query[cells] - first_query, self.column[cells], self.row[cells] - low, self.values[low:high]
+        )
+
 
 class Columns:
     """The candidates of a batch: the ``chosen`` entities, or all."""

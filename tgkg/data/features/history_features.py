@@ -1,6 +1,7 @@
 """From a batch of queries to all of its inputs."""
 
 from collections.abc import Callable
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import torch
@@ -46,6 +47,40 @@ class Features(NamedTuple):
     fixes: Cells | None
     columns: Tensor | None
 
+    def split(self, sizes: list[int]) -> list["Features"]:
+        """The features of consecutive parts of the queries, with one wait for the device."""
+        if len(sizes) == 1:
+            return [self]
+        queries = torch.arange(len(self.moment), device=self.moment.device)
+        starts = list(accumulate(sizes, initial=0))
+        edges = self.moment.new_tensor(starts)
+        moments = Cells(queries, queries, self.moment, self.activity)
+        by_cell = self.pairs._replace(row=torch.arange(len(self.pairs.row), device=queries.device))
+        fields = [moments, by_cell, self.links, self.answers, self.reach, *filter(None, [self.fixes])]
+        bounds = torch.stack([cells.bounds(edges) for cells in fields], dim=1).tolist()  # [parts, fields, 4]
+        parts = []
+        for (start, stop), found in zip(pairwise(starts), bounds, strict=True):
+            moment, pairs, links, answers, reach, *fixes = (
+                cells.part(start, *inside) for cells, inside in zip(fields, found, strict=True)
+            )
+            first_pair = found[1][0]
+            parts.append(
+                Features(
+                    context=self.context[start:stop],
+                    mix=self.mix[start:stop],
+                    pairs=pairs,
+                    links=links._replace(column=links.column - first_pair),
+                    link_relation=self.link_relation[slice(*found[2][2:])],
+                    answers=answers,
+                    reach=reach,
+                    activity=moment.values,
+                    moment=moment.row,
+                    fixes=fixes[0] if fixes else None,
+                    columns=self.columns,
+                )
+            )
+        return parts
+
 
 class HistoryFeatures:
     """Turns queries into :class:`Features`, by looking up stored :class:`~tgkg.data.Traces`.
@@ -87,7 +122,8 @@ class HistoryFeatures:
         time: Tensor,
         hidden: Tensor | None = None,
         choose: Callable[[Tensor], Tensor] | None = None,
-        lead: int = 0,
+        lead: int | Tensor = 0,
+        part: Tensor | None = None,
     ) -> Features:
         """The features of a batch, which should hold few distinct times.
 
@@ -99,10 +135,11 @@ class HistoryFeatures:
             choose: Takes the entities that the subjects have met, and returns the distinct entities to use
                 as columns, those included. By default all are used.
             lead: With cycles, the steps before each query's time whose facts are not read.
+            part: For :meth:`Features.split`, each query's part, in order. A part has one lead.
         """
         with torch.autocast(subject.device.type, enabled=False):
             origin = time if self.seasons is None else self.seasons.origin(time, lead)
-            queries = Queries(subject, relation, origin, hidden, time)
+            queries = Queries(subject, relation, origin, hidden, time, part)
             around = Surroundings(queries, self.tables, self.reach, self.most_links, self.seasons)
             pairs = around.pairs
             columns = Columns(None if choose is None else choose(pairs.entity), self.history.num_entities)

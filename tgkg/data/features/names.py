@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from tgkg.data.history import History
-from tgkg.data.index import add_rows, matches, spans
+from tgkg.data.index import add_rows, inverted, matches, spans
 
 _MOST_NAMES = 1024  # a word in more names than this says too little to be worth listing them
 _TINY = 1e-12  # keeps a name whose words are in all names from dividing by 0
@@ -46,9 +46,9 @@ class NameWords:
 
         uses = [(entity, ids[word]) for entity, words in enumerate(names) for word in words if word in ids]
         entity, self._word = torch.tensor(uses, dtype=torch.long, device=device).view(-1, 2).T.contiguous()
-        frequency = torch.tensor([float(counts[word]) for word in shared], device=device)[
-            self._word
-        ]  # [uses]
+        uses_of_word = torch.tensor([float(counts[word]) for word in shared], device=device)
+        self._place = inverted(uses_of_word.argsort(descending=True, stable=True))  # 0 for the commonest
+        frequency = uses_of_word[self._word]  # [uses]
         idf = math.log(known) - frequency.log()
         length = idf.new_full((len(names),), _TINY).index_add_(0, entity, idf**2).sqrt()  # [entities]
         self._weight = idf / length[entity]  # [uses]
@@ -63,16 +63,28 @@ class NameWords:
         return spans(self._first[entities], self._first[entities + 1])
 
     def embed(self, table: Tensor, entities: Tensor | None = None) -> Tensor:
-        """The weighted sum of ``table``'s rows over the words of each of ``entities``, or of all."""
+        """The weighted sum of ``table``'s rows over the words of each of ``entities``, or of all.
+
+        A table with fewer rows than there are words holds the :meth:`commonest`.
+        """
         use: Tensor | slice = slice(None)
         first = self._first[:-1]
         if entities is not None:
             _, use = self._uses_of(entities)
             counts = self._first.diff()[entities]
             first = counts.cumsum(0) - counts
-        return torch.nn.functional.embedding_bag(
-            self._word[use], table, first, mode="sum", per_sample_weights=self._weight[use]
-        )
+        row, weight = self._word[use], self._weight[use]
+        if len(table) < self.size:
+            row = self._place[row]
+            weight = weight * (row < len(table))
+            row = row.clamp(max=len(table) - 1)
+        return torch.nn.functional.embedding_bag(row, table, first, mode="sum", per_sample_weights=weight)
+
+    def commonest(self, count: int) -> list[str]:
+        """The word of each row of a table."""
+        if count >= self.size:
+            return self.words
+        return [self.words[number] for number in self._place.argsort()[:count].tolist()]
 
     def similar(self, entities: Tensor) -> Likeness:
         """All names that share a word with each of ``entities``."""

@@ -50,7 +50,7 @@ class Seasons:
         table = torch.from_numpy(np.stack([phase_of(cycle, moments) for cycle in self.cycles]))
         return table.to(time.device)[:, place]
 
-    def origin(self, time: Tensor, lead: int) -> Tensor:
+    def origin(self, time: Tensor, lead: int | Tensor) -> Tensor:
         """Where traces are read: a usual gap after the last facts that lie over ``lead`` steps before."""
         history = self.tables.history
         latest = time - lead

@@ -35,17 +35,27 @@ class Groups(NamedTuple):
 class Queries:
     """A batch of (subject, relation, ?, time). Each may have an entry of the history ``hidden`` from it.
 
-    Traces are read at ``time``. The step that is ``asked`` may be a later one.
+    Traces are read at ``time``. The step that is ``asked`` may be a later one. A *moment* is a distinct
+    pair of that step and of any ``part``.
     """
 
     def __init__(
-        self, subject: Tensor, relation: Tensor, time: Tensor, hidden: Tensor | None, asked: Tensor
+        self,
+        subject: Tensor,
+        relation: Tensor,
+        time: Tensor,
+        hidden: Tensor | None,
+        asked: Tensor,
+        part: Tensor | None,
     ) -> None:
         self.subject = subject
         self.relation = relation
         self.time = time
         self.hidden = hidden
         self.asked, self.moment = asked.unique(return_inverse=True)
+        if part is not None:
+            keys, self.moment = (part * len(self.asked) + self.moment).unique(return_inverse=True)
+            self.asked = self.asked[keys % len(self.asked)]
         self.times = torch.empty_like(self.asked).scatter_(0, self.moment, time)  # time is times[moment]
 
     def __len__(self) -> int:

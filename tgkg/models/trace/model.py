@@ -14,6 +14,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tgkg.data.calendar import Calendar
+from tgkg.data.dataset import TemporalDataset
+from tgkg.data.facts import TRAIN
 from tgkg.data.features.history_features import Features, HistoryFeatures
 from tgkg.data.features.inputs import Design
 from tgkg.data.features.names import NameWords
@@ -23,21 +25,26 @@ from tgkg.data.features.tables import squash
 from tgkg.data.history import Batch, History
 from tgkg.data.index import add_rows, inverted
 from tgkg.devices import profile
-from tgkg.models.base import Evidence, Model, distinct_queries
-from tgkg.models.sampling import announce_sampling, draws_for, sample_entities
+from tgkg.evaluation.chunking import of_many_times
+from tgkg.models.base import Evidence, distinct_queries
+from tgkg.models.leaning import Leaning
+from tgkg.models.sampling import announce_sampling, draws_for
 from tgkg.models.trace.batches import epoch_batches, group_sizes
 from tgkg.models.trace.explanation import Suspects, explain_by_hiding
+from tgkg.models.trace.lessons import Lesson, Lessons, in_courses, prepare
 from tgkg.models.trace.network import TraceNetwork, small_table
-from tgkg.models.trace.settings import TraceSettings
+from tgkg.models.trace.settings import FOR_COMPLETION, TraceSettings
 
 _OWN_VECTOR_SCALE = 0.3
+_MOST_WORDS = 2**14  # with vectors, as each step updates them all
 _FURTHEST = 28  # median gaps ahead
 _SHARE_AHEAD = 0.25  # of the batches
+_QUERIES_TO_LEARN = 110_000
 _FEWEST_STEPS = 30  # in an epoch
 _LEAST_WRONG = 1e-5  # of the probability, so that its logarithm is finite
 
 
-class Trace(Model):
+class Trace(Leaning):
     """Scores candidates from decayed counts of what the subject, the relation and they have done.
 
     Args:
@@ -45,16 +52,17 @@ class Trace(Model):
         num_entities: The number of entities in training. Scores cover those of the history given.
         num_relations: The number of relations, with inverses.
         task: The task that it is built for.
-        num_words: The number of words that names share.
+        num_words: The number of shared words that have a vector.
         peers: Whether it walks a third hop.
         cycles: Those of the calendar that it heeds.
         calendar: With cycles, the fields of the data's :class:`~tgkg.data.Calendar`.
         horizon: The steps ahead that it trains for.
+        leaning: The weight and the scale of the baseline in its scores.
     """
 
     settings_class = TraceSettings
     search_space: ClassVar[dict[str, Any]] = {
-        "lr": (1e-3, 1e-2),
+        "lr": (2e-3, 4e-2),
         "dim": [32, 48, 64, 96],
         "dropout": [0.1, 0.2, 0.3, 0.4, 0.5],
         "weight_decay": (0.01, 0.3),
@@ -75,11 +83,14 @@ class Trace(Model):
         cycles: Sequence[str] = (),
         calendar: Mapping[str, Any] | None = None,
         horizon: int = 0,
+        leaning: Sequence[float] = (),
     ) -> None:
         timing = {"cycles": list(cycles), "calendar": calendar, "horizon": horizon}
         super().__init__(
             settings, num_entities, num_relations, task=task, num_words=num_words, peers=peers, **timing
         )
+        if leaning:
+            self.lean(leaning)
         self.design = Design(task, tuple(cycles), peers)
         self.calendar = None if calendar is None else Calendar(**calendar)
         self.horizon = horizon
@@ -92,10 +103,18 @@ class Trace(Model):
         )
 
     @classmethod
+    def data_defaults(cls, data: TemporalDataset) -> dict[str, Any]:
+        """Completion has its own. A forecast needs fewer epochs on more facts."""
+        if data.task == "complete":
+            return dict(FOR_COMPLETION)
+        queries = 2 * int((data.split == TRAIN).sum())
+        return {"epochs": min(max(round(_QUERIES_TO_LEARN / queries), 1), TraceSettings.epochs)}
+
+    @classmethod
     def build(cls, settings: TraceSettings, history: History) -> Self:
         announce_sampling(settings.negatives, history.num_entities)
         num_words = history.index(NameWords, history.num_entities).size if settings.names else 0
-        sizes = (history.num_entities, history.num_relations, history.task, num_words)
+        sizes = (history.num_entities, history.num_relations, history.task, min(num_words, _MOST_WORDS))
         peers = settings.peers and history.task == "forecast" and has_two_sides(history)
         if not (cycles := cycles_in(history) if settings.calendar else []):
             return cls(settings, *sizes, peers)
@@ -126,6 +145,7 @@ class Trace(Model):
     def _logits(self, subject: Tensor, relation: Tensor, inputs: Features, history: History) -> Tensor:
         return self.network(subject, relation, inputs, self._vectors(history, inputs.columns))
 
+    @of_many_times
     def score(
         self, subject: Tensor, relation: Tensor, time: Tensor, history: History, hidden: Tensor | None = None
     ) -> Tensor:
@@ -145,14 +165,15 @@ class Trace(Model):
                 subject[rows], relation[rows], time[rows], None if hidden is None else hidden[rows]
             )
             parts.append(self._logits(subject[rows], relation[rows], inputs, history)[: len(rows)])
-        return (parts[0] if len(parts) == 1 else torch.cat(parts)).index_select(0, place)
+        logits = parts[0] if len(parts) == 1 else torch.cat(parts)
+        return self.leaned(logits, subject, relation, time, history, hidden).index_select(0, place)
 
     def batches(self, history: History) -> Sequence[Batch]:
         """With a calendar, a very small table is gone through several times, each from other leads."""
         batches = list(epoch_batches(history, self.settings.batch_size, self.settings.recency))
         while self.horizon and len(batches) < _FEWEST_STEPS:
             batches += epoch_batches(history, self.settings.batch_size, self.settings.recency)
-        return batches
+        return in_courses(batches, profile(history.device).prepared_steps)
 
     def _lead(self) -> int:
         """The steps of facts to withhold from a training batch: mostly none, and else log-uniformly many."""
@@ -160,17 +181,17 @@ class Trace(Model):
             return 0
         return int((self.horizon + 1) ** float(torch.rand(())))
 
+    def _prepare(self, history: History, batches: Sequence[Batch]) -> list[Lesson]:
+        draws = draws_for(self.settings.negatives, history.num_entities)
+        return prepare(batches, self.features(history), [self._lead() for _ in batches], draws)
+
     def loss(self, batch: Batch, history: History) -> Tensor:
         """Cross-entropy. In completion each query's own fact is hidden from all of its inputs."""
-        subject, relation, answer, time, entry = batch
-        if history.task == "forecast":
-            subject, relation, time, query = distinct_queries(subject, relation, time, history)
-            hidden = None
-        else:
-            query = torch.arange(len(answer), device=answer.device)  # [facts]: the row of each one's logits
-            hidden = entry
-        logits, column = self._training_logits(subject, relation, time, hidden, answer, history)
-        cell = query * logits.size(1) + column  # [facts]
+        lesson = history.index(Lessons).of(batch, partial(self._prepare, history))
+        logits = self._logits(lesson.subject, lesson.relation, lesson.inputs, history)
+        logits = logits if lesson.bias is None else logits + lesson.bias
+        query = lesson.query
+        cell = query * logits.size(1) + lesson.answer  # [facts]
         right = F.log_softmax(logits, 1).view(-1).index_select(0, cell)  # [facts]
         if history.task == "complete" or not self.settings.filtered:
             return -right.mean()
@@ -181,34 +202,6 @@ class Trace(Model):
         )  # of a row
         wrong = (1 - add_rows(right.exp() / copies, query, len(logits))).clamp(min=_LEAST_WRONG)  # [queries]
         return F.softplus(wrong.index_select(0, query).log() - right).mean()
-
-    def _training_logits(
-        self,
-        subject: Tensor,
-        relation: Tensor,
-        time: Tensor,
-        hidden: Tensor | None,
-        answer: Tensor,
-        history: History,
-    ) -> tuple[Tensor, Tensor]:
-        """The logits of all entities, or of a weighted sample; and each answer's column."""
-        features = partial(self.features(history), lead=self._lead())
-        if not (draws := draws_for(self.settings.negatives, history.num_entities)):
-            return self._logits(subject, relation, features(subject, relation, time, hidden), history), answer
-        stands_for = torch.ones(())
-
-        def choose(met: Tensor) -> Tensor:
-            nonlocal stands_for
-            columns, stands_for = sample_entities(
-                torch.cat([met, subject, answer]), history.num_entities, draws
-            )
-            return columns
-
-        inputs = features(subject, relation, time, hidden, choose)
-        assert inputs.columns is not None
-        subject_column = torch.searchsorted(inputs.columns, subject.contiguous())
-        logits = self._logits(subject_column, relation, inputs, history) + stands_for.log()
-        return logits, torch.searchsorted(inputs.columns, answer.contiguous())
 
     def explain(
         self, subject: int, relation: int, time: int, answers: Tensor, history: History, top: int
@@ -223,7 +216,9 @@ class Trace(Model):
         return explain_by_hiding(logits_without, Suspects(history, subject, relation, time), answers, top)
 
     def row_names(self, history: History) -> dict[str, Sequence[Hashable]]:
-        return {} if self.words is None else {"words": history.index(NameWords, self.num_entities).words}
+        if self.words is None:
+            return {}
+        return {"words": history.index(NameWords, self.num_entities).commonest(len(self.words))}
 
     def embeddings(self, history: History) -> dict[str, Tensor]:
         """An entity's mix of relations as the network projects it, then its vector if it has one."""

@@ -3,7 +3,18 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tgkg.models.settings import Count, Settings, Share, Size, Weight
+from tgkg.models.settings import Count, Optimizer, Settings, Share, Size, Weight
+
+# With a forecast's defaults, completion is 0.02 worse on ICEWS14.
+FOR_COMPLETION = {
+    "batch_size": 512,
+    "optimizer": "adamw",
+    "lr": 0.003,
+    "weight_decay": 0.05,
+    "vector_dim": 128,
+    "links": 256,
+    "negatives": 0,
+}
 
 
 @dataclass
@@ -26,18 +37,20 @@ class TraceSettings(Settings):
 
     dim: Size = 48
     epochs: Count = 3
-    optimizer: Literal["adam", "adamw", "adagrad"] = "adamw"
+    batch_size: Size = 256
+    optimizer: Optimizer = "muon"
+    lr: Weight = 0.02
     schedule: Literal["constant", "linear", "cycle"] = "cycle"
-    weight_decay: Weight = 0.05
+    weight_decay: Weight = 0.03
     clip: Weight = 1.0
-    vector_dim: Size = 128
+    vector_dim: Size = 64
     dropout: Share = 0.3
     names: bool = True
     calendar: bool = True
     peers: bool = True
-    links: Size = 256
+    links: Size = 64
     hops: Count = 32
     window: Count = 64
     recency: Weight = 2.0
     filtered: bool = True
-    negatives: Count = 0
+    negatives: Count = 512

@@ -1,0 +1,44 @@
+"""A model that leans on the baseline where validation says that it would do worse alone."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from tgkg.data.history import History
+from tgkg.models.base import Model
+from tgkg.models.recurrence import Recurrence
+
+WEIGHTS = (0.25, 0.5, 0.75, 1.0)  # to try, in this order
+
+
+class Leaning(Model):
+    """Mixes the baseline's logits into its own. Its constructor takes a ``leaning`` for :meth:`lean`."""
+
+    @property
+    def leaning(self) -> Sequence[float]:
+        """The baseline's weight, and its scale."""
+        return self.sizes.get("leaning", (0.0, 1.0))
+
+    def lean(self, leaning: Sequence[float]) -> None:
+        """Sets :attr:`leaning`, which a run stores."""
+        self.sizes["leaning"] = list(leaning)
+
+    @property
+    def baseline(self) -> Recurrence:
+        """What it leans on."""
+        return Recurrence.with_scale(self.leaning[1], self.num_entities, self.num_relations)
+
+    def leaned(
+        self,
+        own: Tensor,
+        subject: Tensor,
+        relation: Tensor,
+        time: Tensor,
+        history: History,
+        hidden: Tensor | None,
+    ) -> Tensor:
+        """Its ``own`` scores of some queries, mixed with the baseline's."""
+        weight = self.leaning[0]
+        return (
+            own.lerp(self.baseline.score(subject, relation, time, history, hidden), weight) if weight else own
+        )
