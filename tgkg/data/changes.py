@@ -1,7 +1,7 @@
 """The difference between two states of a run's facts, and the list of such changes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from tgkg.data import intervals
 from tgkg.data.calendar import UNKNOWN
 from tgkg.data.dataset import TemporalDataset, distinct_rows, fact_columns
+from tgkg.data.directory import Directory
 from tgkg.data.facts import Facts, among, first_of_each
 
 _PRESENT_FIELDS = ("as_of", "trusted_until")
@@ -79,7 +80,8 @@ class ChangeLog:
     Args:
         rows: The facts that each change added and then those that it removed, or ``None`` for no change.
         entries: For each change: its numbers of those ``rows``, its ``summary``, the fields that set the
-            present ``before`` it, and whether the model has ``trained`` since.
+            present ``before`` it, whether the model has ``trained`` since, and any ``directory`` that it
+            replaced.
     """
 
     rows: TemporalDataset | None = None
@@ -102,6 +104,8 @@ class ChangeLog:
             "before": {name: getattr(before, name) for name in _PRESENT_FIELDS},
             "trained": False,
         }
+        if "described" in summary:
+            entry["directory"] = before.directory and asdict(before.directory)
         return ChangeLog(rows, (*self.entries, entry))
 
     def undone(self, known: TemporalDataset) -> tuple[TemporalDataset, "ChangeLog"]:
@@ -117,6 +121,8 @@ class ChangeLog:
         restored = known.aligned(removed)
         facts = Facts.concatenate([without(known, added).facts, restored.facts])
         restored = replace(restored, facts=facts[distinct_rows(facts, known.calendar)], **last["before"])
+        if "directory" in last:
+            restored = replace(restored, directory=last["directory"] and Directory(**last["directory"]))
         return restored, ChangeLog(earlier.compacted() if entries else None, tuple(entries))
 
     def after_training(self) -> "ChangeLog":

@@ -63,9 +63,11 @@ def _directory_of(table: Table) -> Directory:
 
 
 def with_entities(
-    directory: Directory | None, source: "Source | None", opened: list[Path]
+    directory: Directory | None, source: "Source | Directory | None", opened: list[Path]
 ) -> Directory | None:
     """An earlier directory with the rows of ``source``, whose files are noted in ``opened``."""
+    if isinstance(source, Directory):
+        return source if directory is None else directory.updated(source)
     for table in () if source is None else FileOptions(opened=opened).tables(source):
         directory = _directory_of(table) if directory is None else directory.updated(_directory_of(table))
     return directory

@@ -11,6 +11,7 @@ import numpy as np
 
 from tgkg.data import intervals
 from tgkg.data.dataset import TASKS, TemporalDataset, each_once
+from tgkg.data.directory import Directory
 from tgkg.data.facts import Facts
 from tgkg.data.summary import name_twins
 from tgkg.data.vocabulary import Vocabulary
@@ -208,7 +209,7 @@ def read_table(
         raise InputError("--symmetric must be as it was in training. To change it, train a new run.")
     data = _each_fact_once(data, np.arange(len(rows.sizes), dtype=np.int32).repeat(rows.sizes))
     data = replace(data, task=task, sources=tuple(files.opened), directory=directory)
-    if entities is not None and like is None:
+    if like is None and not isinstance(entities, Directory | None):
         note_unlisted(data)
     if rows.has("split"):
         data = with_usable_split(data)

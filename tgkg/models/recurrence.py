@@ -43,7 +43,8 @@ class _Counts:
         keys = self.traces.keys[slot]
         count = self.traces.of_slots(slot, time[owner]).sum(1)
         for entry in () if hidden is None else (hidden, history.twin[hidden]):
-            weight = self.decay(*(bound[entry] for bound in history.bounds), time).sum(1)
+            start, end = (bound[entry] for bound in history.bounds)
+            weight = self.decay(start, end, time).sum(1)
             count = (count - weight[owner] * (keys == self.keys[entry][owner])).clamp_(min=0)
         return owner, keys % size, count
 

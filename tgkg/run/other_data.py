@@ -91,6 +91,8 @@ def read_other(run: "Run", source: Any) -> TemporalDataset:
     if not isinstance(source, TemporalDataset):
         is_named = isinstance(source, str | os.PathLike) and not os.path.isfile(source)  # noqa: PTH113
         like = {} if is_named else {"step": run.data.calendar.name} | run.data.reader
+        if not is_named and run.data.directory is not None:
+            like["entities"] = run.data.directory
         source = tgkg.load_dataset(source, task=run.data.task, **like)
     return source.for_task(run.data.task)
 

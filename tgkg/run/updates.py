@@ -198,14 +198,16 @@ def plan(data: TemporalDataset, before: Knowledge, request: Request) -> tuple[Kn
     change = difference(known, after)
     after = _with_present(known, after, request, change.added)
     outcome = _outcome(known, after, change)
-    if not any(outcome.values()) and after.present == known.present:
-        return before if after.directory == known.directory else Knowledge(after, log), change, outcome
+    is_described = after.directory != known.directory
+    if not (any(outcome.values()) or is_described) and after.present == known.present:
+        return before, change, outcome
     update_checks.note_early(known, change.added)
     name_twins(outcome.summary["twins"], "If they are one thing, --undo the update and correct its file.")
     summary = {
         "made": datetime.now(UTC).isoformat(timespec="seconds"),
         "source": request.source,
         **change.counts(),
+        **({"described": True} if is_described else {}),
         "present": outcome.summary["present"],
     }
     return Knowledge(after, log.appended(known, change, summary)), change, outcome

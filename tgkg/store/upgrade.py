@@ -10,7 +10,7 @@ from tgkg.data.vocabulary import Vocabulary
 from tgkg.models.catalogue import MODELS
 from tgkg.models.registry import model_class
 
-_ADDED_INPUTS = ("calendar", "peers")  # Trace's settings that format 1 lacks
+_SWITCHED_OFF = {"calendar": False, "peers": False, "again": 0.0}  # Trace's settings that format 1 lacks
 _FIRST_DEFAULTS = {
     "epochs": 3,
     "batch_size": 512,
@@ -23,10 +23,12 @@ _FIRST_DEFAULTS = {
 }
 
 
-def switched_off_in(saved: Mapping[str, Any], today: Mapping[str, Any]) -> dict[str, bool]:
-    """The settings with which a job goes on as it began, before Trace had these inputs."""
+def switched_off_in(saved: Mapping[str, Any], today: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings with which a job goes on as it began, before Trace had them."""
     return {
-        name: False for name in _ADDED_INPUTS if name in today["settings"] and name not in saved["settings"]
+        name: off
+        for name, off in _SWITCHED_OFF.items()
+        if name in today["settings"] and name not in saved["settings"]
     }
 
 

@@ -33,13 +33,12 @@ from tgkg.models.trace.batches import epoch_batches, group_sizes
 from tgkg.models.trace.explanation import Suspects, explain_by_hiding
 from tgkg.models.trace.lessons import Lesson, Lessons, in_courses, prepare
 from tgkg.models.trace.network import TraceNetwork, small_table
-from tgkg.models.trace.settings import FOR_COMPLETION, TraceSettings
+from tgkg.models.trace.settings import TraceSettings, defaults_for
 
 _OWN_VECTOR_SCALE = 0.3
 _MOST_WORDS = 2**14  # with vectors, as each step updates them all
 _FURTHEST = 28  # median gaps ahead
 _SHARE_AHEAD = 0.25  # of the batches
-_QUERIES_TO_LEARN = 110_000
 _FEWEST_STEPS = 30  # in an epoch
 _LEAST_WRONG = 1e-5  # of the probability, so that its logarithm is finite
 
@@ -104,11 +103,7 @@ class Trace(Leaning):
 
     @classmethod
     def data_defaults(cls, data: TemporalDataset) -> dict[str, Any]:
-        """Completion has its own. A forecast needs fewer epochs on more facts."""
-        if data.task == "complete":
-            return dict(FOR_COMPLETION)
-        queries = 2 * int((data.split == TRAIN).sum())
-        return {"epochs": min(max(round(_QUERIES_TO_LEARN / queries), 1), TraceSettings.epochs)}
+        return defaults_for(data.task, int((data.split == TRAIN).sum()))
 
     @classmethod
     def build(cls, settings: TraceSettings, history: History) -> Self:
@@ -170,9 +165,12 @@ class Trace(Leaning):
 
     def batches(self, history: History) -> Sequence[Batch]:
         """With a calendar, a very small table is gone through several times, each from other leads."""
-        batches = list(epoch_batches(history, self.settings.batch_size, self.settings.recency))
+        one_pass = partial(epoch_batches, history, self.settings.batch_size, self.settings.recency)
+        batches = list(one_pass())
         while self.horizon and len(batches) < _FEWEST_STEPS:
-            batches += epoch_batches(history, self.settings.batch_size, self.settings.recency)
+            batches += one_pass()
+        if self.settings.again and history.task == "forecast":
+            batches += one_pass(latest=self.settings.again)
         return in_courses(batches, profile(history.device).prepared_steps)
 
     def _lead(self) -> int:

@@ -1,12 +1,12 @@
 """Trace's settings."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from tgkg.models.settings import Count, Optimizer, Settings, Share, Size, Weight
 
 # With a forecast's defaults, completion is 0.02 worse on ICEWS14.
-FOR_COMPLETION = {
+_FOR_COMPLETION = {
     "batch_size": 512,
     "optimizer": "adamw",
     "lr": 0.003,
@@ -15,6 +15,9 @@ FOR_COMPLETION = {
     "links": 256,
     "negatives": 0,
 }
+_FOR_MANY_FACTS = {"batch_size": 512, "vector_dim": 128, "links": 192, "negatives": 2048, "again": 0.0}
+_MANY_FACTS = 200_000
+_FACTS_TO_LEARN = 35_000  # over all epochs
 
 
 @dataclass
@@ -31,6 +34,7 @@ class TraceSettings(Settings):
         hops: The neighbours from which two-hop walks go on.
         window: The facts that a walk may follow from each.
         recency: How closely a forecast's epoch follows time. 0 is a random order.
+        again: The share of a forecast's facts, the latest, that each epoch goes through a second time.
         filtered: Whether a forecast's answer competes only with wrong ones, not with its query's others.
         negatives: Entities drawn for a sampled softmax. With 0, all are used, up to 100,000.
     """
@@ -52,5 +56,14 @@ class TraceSettings(Settings):
     hops: Count = 32
     window: Count = 64
     recency: Weight = 2.0
+    again: Share = 0.5
     filtered: bool = True
     negatives: Count = 512
+
+
+def defaults_for(task: str, facts: int) -> dict[str, Any]:
+    """The settings that follow from the task and the number of training facts."""
+    if task == "complete":
+        return dict(_FOR_COMPLETION)
+    epochs = min(max(round(_FACTS_TO_LEARN / max(facts, 1)), 1), TraceSettings.epochs)
+    return {"epochs": epochs} | (_FOR_MANY_FACTS if facts >= _MANY_FACTS else {})
