@@ -12,7 +12,11 @@ from tiny import CASES, DistMult, Popularity, counts, exactly, interrupt, train
 
 import tgkg
 from tgkg import devices
+from tgkg.data import History
 from tgkg.models import model_class
+from tgkg.models.trace.model import Trace
+from tgkg.models.trace.settings import TraceSettings
+from tgkg.training.step import Step
 
 SIMULATED = "TGKG_SIMULATE_GPU" in os.environ
 pytestmark = pytest.mark.skipif(not (SIMULATED or torch.cuda.is_available()), reason="needs a GPU")
@@ -137,6 +141,24 @@ def test_calendars_peers_kinds_amounts_and_ends_agree_with_the_cpu(end, tmp_path
         one.predict("s0", "r", time="2024-01-19", top=7) for one in (run, tgkg.load(tmp_path, device="cpu"))
     ]
     pd.testing.assert_frame_equal(*(table.head(3) for table in answers), atol=1e-3)
+
+
+@pytest.mark.skipif(not SIMULATED, reason="the simulation counts the waits")
+@pytest.mark.parametrize(("task", "negatives"), [("forecast", 4), ("complete", 0)])
+def test_trace_waits_for_the_device_at_most_eight_times_a_step(task, negatives, monkeypatch):
+    from simulated_gpu import Card
+
+    history = History.of(tgkg.datasets.generate(500, 60, task=task), "train", device="cuda")
+    model = Trace.build(TraceSettings(dim=8, negatives=negatives), history).to("cuda")
+    step = Step(model, history, 1)
+    step(history.points.take(slice(-4, None)), 0.01)  # builds the indexes
+    batches = model.batches(history)[:12]
+    waits = []
+    monkeypatch.setattr(Card, "wait", lambda card: waits.append(1))
+    for batch in batches:
+        step(batch, 0.01)
+    print("WAITS", len(waits), len(batches))
+    assert 0 < len(waits) <= 8 * len(batches)
 
 
 def test_an_average_updates_and_reports(tmp_path):

@@ -172,9 +172,21 @@ def test_other_names_join_their_entity_in_training_updates_and_queries(user):
     assert user.asks("Acme Ltd") == user.asks("Acme")
     user.runs(f"update run {lists('Dynamo,firm,Dyn', name='more.csv')}")
     assert user.asks("Dyn")[0]["subject"] == "Dynamo"
-    user.runs("update run --undo")
     user.runs("retrain run")
     assert user.asks("Dyn") and user.asks("Acme Ltd")
+    user.runs("update run --undo")
+    assert "Dyn" in user.is_refused("predict run --subject Dyn --relation 'ships to'")
+    assert user.asks("Acme Ltd")
+
+
+def test_other_data_is_read_with_the_runs_other_names(user):
+    user.trains(options=lists())
+    later = [row.replace("-03-", "-04-") for row in SHIPS]
+    clean, renamed = (
+        user.runs(f"evaluate run --json --data {write('later.csv', *rows)}")["test"]
+        for rows in (later, [row.replace("Acme", "Acme Ltd") for row in later])
+    )
+    assert renamed == clean
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from tgkg import devices
 from tgkg.models.catalogue import DEFAULT_MODEL
+from tgkg.models.leaning import Leaning
 from tgkg.models.weights import checksum, weights_of
 from tgkg.run.concluding import conclude, scores_otherwise
 from tgkg.run.evaluating import Evaluation
@@ -47,6 +48,7 @@ class Evaluations:
         record = run.record
         seconds = [entry["seconds"] for entry in record["log"]]
         warm = seconds[1:] or seconds or [0.0]  # the first epoch holds the warm-up
+        leaning = run.model.leaning[0] if isinstance(run.model, Leaning) else 0.0
         caveats = [*record.get("caveats", ()), *["measured before the refit"] * before_refit]
         return {
             "model": run.name,
@@ -56,7 +58,7 @@ class Evaluations:
             "refit": record["refit"],
             **{key: record.get(key) for key in ("device", "precision")},
             **results,
-            "verdict": verdict({"model": run.name, **results}, DEFAULT_MODEL),
+            "verdict": verdict({"model": run.name, **results}, DEFAULT_MODEL, leaning),
             "protocol": "; ".join([results["protocol"], *caveats]),
         }
 

@@ -7,7 +7,7 @@ _LEVEL = 0.005  # of MRR
 _FEW_QUERIES = 200
 
 
-def verdict(results: Mapping[str, Any], default_model: str) -> str:
+def verdict(results: Mapping[str, Any], default_model: str, leaning: float = 0.0) -> str:
     """Whether the model beat the baseline on test, by how much, and what to try if not."""
     model, test, baseline = (results[key] for key in ("model", "test", "baseline"))
     gain = test["mrr"] - baseline["mrr"]
@@ -22,6 +22,8 @@ def verdict(results: Mapping[str, Any], default_model: str) -> str:
         other = "" if model == default_model else f"--model {default_model}, "
         advice = f"Try {other}more --epochs, tgkg tune or more data; or use --model recurrence."
         sentences = [f"{model} {outcome}: {figures}.", advice]
+    if leaning:
+        sentences.append(f"Alone it did worse on validation, so it leans on the baseline, by {leaning:.0%}.")
     if all(test.get(side, {}).get("queries") for side in ("objects", "subjects")):
         objects, subjects = (test[side]["hits@1"] for side in ("objects", "subjects"))
         sentences.append(

@@ -10,15 +10,16 @@ from tgkg.data.vocabulary import Vocabulary
 from tgkg.models.catalogue import MODELS
 from tgkg.models.registry import model_class
 
-_SWITCHED_OFF = {"calendar": False, "peers": False, "again": 0.0}  # Trace's settings that format 1 lacks
+_SWITCHED_OFF = {"calendar": False, "peers": False}  # Trace's settings that format 1 lacks
 _FIRST_DEFAULTS = {
     "epochs": 3,
-    "batch_size": 512,
     "optimizer": "adamw",
     "lr": 0.003,
     "weight_decay": 0.05,
     "vector_dim": 128,
+    "dropout": 0.3,
     "links": 256,
+    "window": 64,
     "negatives": 0,
 }
 

@@ -46,8 +46,8 @@ def _distinct_points(history: History) -> Batch:
     return points.take(torch.from_numpy(np.sort(rows)).to(history.device))
 
 
-def epoch_batches(history: History, size: int, recency: float, latest: float = 1.0) -> Sequence[Batch]:
-    """Every query once, or the ``latest`` share of them, with each subject's together.
+def epoch_batches(history: History, size: int, recency: float) -> Sequence[Batch]:
+    """Every query once, with each subject's together.
 
     A forecast's first snapshot is only history. Its batches are ordered by a uniform draw plus ``recency``
     times their place in time, from 0 to 1, so that an epoch ends on recent facts.
@@ -71,8 +71,7 @@ def epoch_batches(history: History, size: int, recency: float, latest: float = 1
 
     first_times = torch.stack([batch.time[0] for batch in batches]).cpu()
     place_in_time = inverted(first_times.argsort()) / len(batches)
-    order = _noisy_order(place_in_time, recency)
-    return [batches[number] for number in order[place_in_time[order] >= 1 - latest].tolist()]
+    return [batches[number] for number in _noisy_order(place_in_time, recency).tolist()]
 
 
 def _noisy_order(place_in_time: Tensor, recency: float) -> Tensor:

@@ -165,12 +165,9 @@ class Trace(Leaning):
 
     def batches(self, history: History) -> Sequence[Batch]:
         """With a calendar, a very small table is gone through several times, each from other leads."""
-        one_pass = partial(epoch_batches, history, self.settings.batch_size, self.settings.recency)
-        batches = list(one_pass())
+        batches = list(epoch_batches(history, self.settings.batch_size, self.settings.recency))
         while self.horizon and len(batches) < _FEWEST_STEPS:
-            batches += one_pass()
-        if self.settings.again and history.task == "forecast":
-            batches += one_pass(latest=self.settings.again)
+            batches += epoch_batches(history, self.settings.batch_size, self.settings.recency)
         return in_courses(batches, profile(history.device).prepared_steps)
 
     def _lead(self) -> int:

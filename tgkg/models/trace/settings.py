@@ -5,19 +5,20 @@ from typing import Any, Literal
 
 from tgkg.models.settings import Count, Optimizer, Settings, Share, Size, Weight
 
-# With a forecast's defaults, completion is 0.02 worse on ICEWS14.
-_FOR_COMPLETION = {
-    "batch_size": 512,
+_FOR_COMPLETION = {  # with a forecast's defaults, it is 0.02 worse on ICEWS14
     "optimizer": "adamw",
     "lr": 0.003,
     "weight_decay": 0.05,
     "vector_dim": 128,
+    "dropout": 0.3,
     "links": 256,
+    "window": 64,
     "negatives": 0,
 }
-_FOR_MANY_FACTS = {"batch_size": 512, "vector_dim": 128, "links": 192, "negatives": 2048, "again": 0.0}
-_MANY_FACTS = 200_000
-_FACTS_TO_LEARN = 35_000  # over all epochs
+_BY_FACTS: dict[int, dict[str, Any]] = {  # for a forecast, from so many training facts on
+    15_000: {"epochs": 2},
+    200_000: {"epochs": 1, "vector_dim": 128, "links": 192, "window": 64, "negatives": 2048},
+}
 
 
 @dataclass
@@ -34,36 +35,32 @@ class TraceSettings(Settings):
         hops: The neighbours from which two-hop walks go on.
         window: The facts that a walk may follow from each.
         recency: How closely a forecast's epoch follows time. 0 is a random order.
-        again: The share of a forecast's facts, the latest, that each epoch goes through a second time.
         filtered: Whether a forecast's answer competes only with wrong ones, not with its query's others.
         negatives: Entities drawn for a sampled softmax. With 0, all are used, up to 100,000.
     """
 
     dim: Size = 48
     epochs: Count = 3
-    batch_size: Size = 256
     optimizer: Optimizer = "muon"
     lr: Weight = 0.02
     schedule: Literal["constant", "linear", "cycle"] = "cycle"
     weight_decay: Weight = 0.03
     clip: Weight = 1.0
-    vector_dim: Size = 64
-    dropout: Share = 0.3
+    vector_dim: Size = 48
+    dropout: Share = 0.2
     names: bool = True
     calendar: bool = True
     peers: bool = True
-    links: Size = 64
+    links: Size = 48
     hops: Count = 32
-    window: Count = 64
+    window: Count = 48
     recency: Weight = 2.0
-    again: Share = 0.5
     filtered: bool = True
-    negatives: Count = 512
+    negatives: Count = 256
 
 
 def defaults_for(task: str, facts: int) -> dict[str, Any]:
     """The settings that follow from the task and the number of training facts."""
     if task == "complete":
         return dict(_FOR_COMPLETION)
-    epochs = min(max(round(_FACTS_TO_LEARN / max(facts, 1)), 1), TraceSettings.epochs)
-    return {"epochs": epochs} | (_FOR_MANY_FACTS if facts >= _MANY_FACTS else {})
+    return dict(_BY_FACTS.get(max((least for least in _BY_FACTS if least <= facts), default=0), {}))
