@@ -157,7 +157,6 @@ def test_trace_waits_for_the_device_at_most_eight_times_a_step(task, negatives, 
     monkeypatch.setattr(Card, "wait", lambda card: waits.append(1))
     for batch in batches:
         step(batch, 0.01)
-    print("WAITS", len(waits), len(batches))
     assert 0 < len(waits) <= 8 * len(batches)
 
 

@@ -139,7 +139,7 @@ def test_resume_names_what_changed(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train("trace", out=tmp_path, on_epoch=interrupt)
     for attempt, message in [
-        (lambda: train("trace", out=tmp_path, resume=True, lr=0.5), r"lr was 0\.003 and is now 0\.5"),
+        (lambda: train("trace", out=tmp_path, resume=True, lr=0.5), r"lr was 0\.02 and is now 0\.5"),
         (
             lambda: train("trace", out=tmp_path, resume=True, data=tgkg.datasets.generate(seed=1)),
             "data differs",

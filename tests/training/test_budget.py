@@ -8,7 +8,8 @@ from tiny import DistMult, train
 
 import tgkg
 from tgkg import InputError
-from tgkg.training import budget, pace
+from tgkg.run import fitting
+from tgkg.training import assessment, budget, pace
 from tgkg.training.step import Step
 
 DATA = tgkg.datasets.generate(20_000, 200, 2, 50)
@@ -18,7 +19,7 @@ DATA = tgkg.datasets.generate(20_000, 200, 2, 50)
 def clock(monkeypatch):
     """A step takes a second, and scoring a query half of what training on it does."""
     clock = SimpleNamespace(now=1.0, rates=[], times=[])
-    for module in (budget, pace, tgkg.run.fitting):
+    for module in (assessment, budget, pace, fitting):
         monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=lambda: clock.now))
     step, score = Step.__call__, DistMult.score
 

@@ -104,7 +104,7 @@ class History:
         self._data: TemporalDataset | None = None
         self._holds_held_out = False
         self.all_steps: np.ndarray | None = None
-        self._indexes: dict[Hashable, Any] = {}
+        self._indexes: dict[tuple[Any, ...], Any] = {}
 
         def both(forward: np.ndarray, inverse: np.ndarray) -> Tensor:
             return torch.from_numpy(np.concatenate([forward, inverse])).to(device)
@@ -147,9 +147,7 @@ class History:
     def before(self, step: int | None) -> "History":
         """The entries before ``step``, or all, as views. It has indexes of its own."""
         other = copy.copy(self)
-        other._indexes = {}
-        for name in ("bounds", "steps", "points", "snapshots"):
-            vars(other).pop(name, None)
+        other.forget_indexes()
         if step is not None:
             stop = int((self.time < step).sum())
             for name in _COLUMNS:
@@ -192,11 +190,18 @@ class History:
             self._indexes[key] = build(self, *arguments)
         return self._indexes[key]
 
+    def forget_indexes(self, build: Callable[..., Any] | None = None) -> None:
+        """Frees all that was worked out from the facts, or only what ``build`` made."""
+        self._indexes = {key: index for key, index in self._indexes.items() if build not in (None, key[0])}
+        for name in () if build else ("bounds", "steps", "points", "snapshots"):
+            vars(self).pop(name, None)
+
     @cached_property
     def bounds(self) -> tuple[Tensor, Tensor]:
         """The first and the last step of each entry. Those of a reversed interval are swapped."""
-        end = self.time if self.end is None else self.end
-        return torch.minimum(self.time, end), torch.maximum(self.time, end)
+        if self.end is None:
+            return self.time, self.time
+        return torch.minimum(self.time, self.end), torch.maximum(self.time, self.end)
 
     @cached_property
     def steps(self) -> Tensor:

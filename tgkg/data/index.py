@@ -40,7 +40,7 @@ def matches(sorted_keys: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class TimeIndex:
-    """Orders entries by group, then time. Positions refer to ``entries[index.order]``.
+    """Orders entries by group, then time. Positions refer to ``entries[index.take_order()]``.
 
     Args:
         group: A small non-negative id for each entry, such as its subject.
@@ -50,7 +50,11 @@ class TimeIndex:
     def __init__(self, group: Tensor, time: Tensor) -> None:
         self.steps, rank = distinct(time)
         self.stride = len(self.steps) + 1
-        self.keys, self.order = (group * self.stride + rank).sort(stable=True)
+        self.keys, self._order = (group * self.stride + rank).sort(stable=True)
+
+    def take_order(self) -> Tensor:
+        """The entry at each position. It is large, so the index does not keep it afterwards."""
+        return vars(self).pop("_order")
 
     def start(self, group: Tensor) -> Tensor:
         """The position of each group's first entry."""

@@ -78,7 +78,7 @@ class Evaluator:
         earlier = SPLITS[: SPLITS.index(split)] if data.task == "forecast" else ("train",)
         self.readable = (*earlier, split) if protocol.reads_own_split(data) else earlier
         self._target = target = target_of(data, split, protocol, self.device)
-        known = target.askable(all_queries(data, protocol))
+        known = target.askable(all_queries(data, protocol, SPLITS.index(split)))
         timed = at_random_steps(known) if protocol.intervals == "sampled" else known
         is_asked = known.split == SPLITS.index(split)
         if only is not None:

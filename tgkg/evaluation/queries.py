@@ -13,9 +13,10 @@ from tgkg.data.index import spans
 from tgkg.evaluation.protocol import Protocol
 
 
-def all_queries(data: TemporalDataset, protocol: Protocol) -> Facts:
+def all_queries(data: TemporalDataset, protocol: Protocol, split: int | None = None) -> Facts:
     """The object queries of all splits, inverses included. ``row`` is each one's position in the events.
 
+    Given a ``split``, it may leave out those that cannot filter any of that split's.
     Queries with the same subject, relation and ``period`` are asked at the same time.
     """
     written = data.timeline
@@ -30,6 +31,14 @@ def all_queries(data: TemporalDataset, protocol: Protocol) -> Facts:
         weight=None,
         latest=None,
     )
+    if (
+        split is not None
+        and data.task == "forecast"
+        and protocol.filter != "static"
+        and protocol.target != "time"
+    ):
+        own = period[data.split == split]
+        facts = facts[np.isin(period, own)]
     if facts.end is not None and "endpoints" in protocol.intervals:
         starts = np.ones(len(facts), dtype=bool)
         ends = np.ones(len(facts), dtype=bool)

@@ -35,6 +35,10 @@ class _Counts:
         self.keys = prefix * history.num_entities + history.object
         self.traces = Traces(self.keys, *history.bounds, decay)
 
+    def redecay(self, decay: Decay) -> None:
+        self.decay = decay
+        self.traces.redecay(decay)
+
     def listed(self, prefix: Tensor, time: Tensor, hidden: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """The objects under each prefix: the prefix's number, the object and its count."""
         history = self.history
@@ -49,7 +53,8 @@ class _Counts:
         return owner, keys % size, count
 
 
-def _counts_by_scale(history: History) -> dict[float, tuple[_Counts, _Counts]]:
+def counts_by_scale(history: History) -> dict[float, tuple[_Counts, _Counts]]:
+    """The index of a history in which the baseline keeps its counts."""
     return {}
 
 
@@ -82,13 +87,17 @@ class Recurrence(Model):
 
     def _counts(self, history: History) -> tuple[_Counts, _Counts]:
         """By query and by relation. Those of one scale are kept, as they take much memory."""
-        kept = history.index(_counts_by_scale)
+        kept = history.index(counts_by_scale)
         scale = float(self.scale)
         if (counts := kept.get(scale)) is None:
-            kept.clear()
             decay = Decay((scale,), history.unit, history.task == "complete", history.device)
-            query = history.subject * history.num_relations + history.relation
-            counts = kept[scale] = _Counts(history, decay, query), _Counts(history, decay, history.relation)
+            if kept:
+                for part in (counts := kept.popitem()[1]):
+                    part.redecay(decay)
+            else:
+                query = history.subject * history.num_relations + history.relation
+                counts = _Counts(history, decay, query), _Counts(history, decay, history.relation)
+            kept[scale] = counts
         return counts
 
     @of_many_times

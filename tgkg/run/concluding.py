@@ -7,6 +7,7 @@ import torch
 from tgkg.evaluation.evaluator import Evaluator
 from tgkg.evaluation.protocol import Protocol
 from tgkg.models.base import Model
+from tgkg.models.leaning import Leaning
 from tgkg.models.registry import is_registered
 from tgkg.run.record import Conclusion
 from tgkg.store.knowledge import RANKS
@@ -19,8 +20,10 @@ _OTHER_DEVICE = 1e-3  # the rounding by which a signature may differ
 
 
 def with_choices(model: Model, assessor: Assessor) -> tuple[Model, list[float]]:
-    """The model after its ``select``, as a run will hold it; and the figures on which it chose."""
+    """The model as a run will hold it, after its ``select`` and any leaning; and the figures it chose on."""
     validations = making.select(model, partial(assessor.validate, model))
+    if isinstance(model, Leaning) and is_registered(type(model)) and model.settings.epochs:
+        assessor.lean(model)
     is_as_stored = model.remaking is None or type(model).select is Model.select
     return model if is_as_stored else making.remade(model, assessor.history("train")), validations
 

@@ -103,7 +103,9 @@ class _Fitter:
 
     def _validate(self, model: Model) -> float:
         if self.assessor.most_queries is None:
-            self.assessor.most_queries = processes.from_first(self.budget.validation_sample)
+            self.assessor.most_queries = self.budget.validation_sample(
+                partial(self.assessor.seconds_to_rank, model)
+            )
         return self.assessor.validate(model)
 
     def _train(self, trainer: Trainer, last: int | None) -> None:
@@ -143,8 +145,6 @@ def _fit_run(fit: _Fitter) -> Run:
         checkpoints.extras = dict(fit.start.parts) if fit.start else {}
         model, training = fit("train")
         model, validations = with_choices(model, assessor)
-        if isinstance(model, Leaning) and is_registered(fit.kind) and training["log"]:
-            assessor.lean(model)
         sample = processes.from_first(partial(fit.budget.final_sample, job["refit"]))
         conclusion, ranks = conclude(model, assessor, was_tried=True, sample=sample)
         checkpoints.extras |= ranks
@@ -161,8 +161,9 @@ def _fit_run(fit: _Fitter) -> Run:
     checkpoints.before_refit = record
     model, training = fit(*SPLITS, last=record["best_epoch"])
     making.select(model, making.replaying(record.get("validations", [])))
-    if isinstance(model, Leaning) and (leaning := record["checked_model"]["sizes"].get("leaning")):
-        model.lean(leaning)
+    checked_sizes = record.get("checked_model", {}).get("sizes", {})
+    if isinstance(model, Leaning) and "leaning" in checked_sizes:
+        model.lean(checked_sizes["leaning"])
     record = {**record, "refit": True, "refit_log": training["log"]}
     if "signature" in record:
         record["signature"] = Probe(assessor, "valid").signature(model)

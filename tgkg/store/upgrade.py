@@ -16,6 +16,7 @@ _FIRST_DEFAULTS = {
     "optimizer": "adamw",
     "lr": 0.003,
     "weight_decay": 0.05,
+    "validate_every": 1,
     "vector_dim": 128,
     "dropout": 0.3,
     "links": 256,

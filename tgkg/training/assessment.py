@@ -1,5 +1,6 @@
 """Validates, calibrates and tests models on one data set."""
 
+import time
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -15,13 +16,14 @@ from tgkg.evaluation.protocol import Protocol
 from tgkg.evaluation.ranking import Ranking
 from tgkg.models.base import Model
 from tgkg.models.leaning import WEIGHTS, Leaning
-from tgkg.models.recurrence import SCALES, Recurrence
+from tgkg.models.recurrence import SCALES, Recurrence, counts_by_scale
 from tgkg.models.registry import blueprint, is_registered
 from tgkg.models.weights import checksum, trainable, weights_of
 from tgkg.training import processes
 from tgkg.training.kept_scores import KeptScores
 
 _CALIBRATION_CELLS = 2**25  # past this many scores, calibration samples its queries
+_MOST_INDEXED_TWICE = 2_000_000  # facts, past which only the history in use keeps its indexes
 _KEPT_CELLS = 2**27
 _FEWEST_QUERIES = 128
 
@@ -42,6 +44,9 @@ class Assessor:
 
     def history(self, *splits: str) -> History:
         """The history of the named splits, built once. No other fact can be reached from it."""
+        if len(self.data.split) > _MOST_INDEXED_TWICE:
+            for other in self._histories.keys() - {splits}:
+                self._histories[other].forget_indexes()
         if splits not in self._histories:
             self._histories[splits] = History.of(self.data, *splits, device=self.device).detached()
         return self._histories[splits]
@@ -78,12 +83,18 @@ class Assessor:
     def forget_validation(self) -> None:
         """Frees the scores that were kept, and the history that they came from."""
         self._kept.clear()
-        if self.data.task == "forecast":
-            self._histories.pop(("train", "valid"), None)
+        self._histories.pop(("train", "valid"), None)
 
     def validate(self, model: Model) -> float:
         """The validation MRR that choices rest on. No test fact enters it, not even through the filter."""
         return self.rank(self.on_validation(model), self._validation).metrics()["mrr"]
+
+    def seconds_to_rank(self, model: Model, queries: int) -> float:
+        """The time that a sample of validation's queries takes, by the first process's clock."""
+        sample = Evaluator(self.data, "valid", Protocol(filter_test=False), self.device, queries)
+        started = time.perf_counter()
+        self.rank(model.eval().score, sample)
+        return processes.from_first(lambda: time.perf_counter() - started)
 
     def weigh(self, models: Sequence[Model]) -> list[float]:
         """The weights of the models' logits under which the validation answers are most likely."""
@@ -110,6 +121,7 @@ class Assessor:
     def _best_baseline(self) -> tuple[float, float]:
         """The scale that validation chooses, and its MRR."""
         found = {scale: self.validate(self.baseline(scale)) for scale in SCALES}
+        self.history(*self._validation.readable).forget_indexes(counts_by_scale)
         return max(found.items(), key=lambda item: item[1])
 
     def baseline(self, scale: float | None = None) -> Recurrence:

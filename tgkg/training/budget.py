@@ -11,13 +11,15 @@ import torch
 from tgkg.data.dataset import TemporalDataset
 from tgkg.devices import profile
 from tgkg.errors import InputError
+from tgkg.training import processes
 
 # Shares of the whole time.
 _RANKING = 0.12
 _CHOOSING = 0.015  # for one validation
 _CHANCES = 0.2
 _LEAST_TRAINING = 0.2
-_FEWEST_QUERIES = 1000  # of a split that is sampled
+_FEWEST_QUERIES = 400  # of a split that is sampled
+_FIRST_TRIAL = 64  # queries
 _SCORING = 0.7  # of the time that training takes for a query
 # Other work, in units of the time that it took to sort the training facts.
 _INDEXING = 60
@@ -52,7 +54,7 @@ class Budget:
         self.minutes = minutes
         self._started = started or time.perf_counter()
         self._whole = math.inf if minutes is None else 60 * minutes
-        self.sorting_seconds = self.query_seconds = self._cell_seconds = 0.0
+        self.sorting_seconds = self.query_seconds = self._cell_seconds = self._ranked_seconds = 0.0
         self._entities = self._held_out = 1
         self._has_chances = False
 
@@ -69,7 +71,9 @@ class Budget:
         return self._whole - (time.perf_counter() - self._started)
 
     def _scoring(self, queries: float) -> float:
-        return queries * (_SCORING * self.query_seconds + self._entities * self._cell_seconds)
+        return queries * (
+            self._ranked_seconds or _SCORING * self.query_seconds + self._entities * self._cell_seconds
+        )
 
     @property
     def _chances(self) -> float:
@@ -94,9 +98,16 @@ class Budget:
         queries = max(seconds / self._scoring(1), fewest)
         return 0 if queries >= self._held_out / 2 else int(float(f"{queries:.1g}"))
 
-    def validation_sample(self) -> int:
-        """The queries of one validation, or 0 for all."""
-        return self._affordable(_CHOOSING * self._whole, _FEWEST_QUERIES // 4)
+    def validation_sample(self, seconds_to_rank: Callable[[int], float]) -> int:
+        """The queries of one validation, or 0 for all. If all may not fit, growing samples are timed."""
+        allowed = _CHOOSING * self._whole
+        if processes.from_first(lambda: self._affordable(allowed, 1)):
+            seconds_to_rank(1)  # builds the indexes
+            queries = _FIRST_TRIAL
+            while (seconds := seconds_to_rank(queries)) < allowed / 4 and queries < self._held_out / 2:
+                queries *= 4
+            self._ranked_seconds = max(seconds, 1e-6) / min(queries, self._held_out / 2)
+        return processes.from_first(lambda: self._affordable(allowed, _FEWEST_QUERIES // 4))
 
     def final_sample(self, refits: bool) -> int:
         """The queries to rank in valid and in test, or 0 for all."""

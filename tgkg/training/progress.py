@@ -40,7 +40,7 @@ class Progress:
     def __call__(self, entry: Epoch) -> None:
         valid = f"  valid MRR {entry['valid_mrr']:.4f}" if "valid_mrr" in entry else ""
         line = f"epoch {entry['epoch']}/{self.epochs}  loss {entry['loss']:.4f}  {entry['seconds']:.2f} s"
-        thinned = f"  on {entry['share']:.0%} of its batches" if "share" in entry else ""
+        thinned = f"  on {entry['share']:.1%} of its batches" if "share" in entry else ""
         self.console.print(line + valid + thinned)
 
 

@@ -56,7 +56,7 @@ class Expansion:
 
     def __init__(self, history: History) -> None:
         self.index = TimeIndex(history.subject, history.time)
-        self.entry = self.index.order
+        self.entry = self.index.take_order()
         self.relation = history.relation[self.entry]
         self.object = history.object[self.entry]
         self.time = history.time[self.entry]

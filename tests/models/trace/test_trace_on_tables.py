@@ -53,13 +53,13 @@ def test_a_december_peak():
         for month in months
         for customer in range(12)
     ]
-    run = trained(rows, epochs=2)
+    run = trained(rows)
     october, december, january = (
         np.mean([chances(run, f"c{customer}", "buys", time=month)["tree"] for customer in range(12)])
         for month in ("2024-10-01", "2024-12-01", "2025-01-01")
     )
     assert max(october, january) < 0.1
-    assert 0.3 < december < 0.8  # the peak is found, but falls short of its true 0.7
+    assert december == pytest.approx(0.7, abs=0.2)
 
 
 def test_the_tastes_of_hidden_groups():

@@ -48,7 +48,7 @@ def test_joined_snapshots_and_kept_scores_equal_one_time_after_the_other(name):
     assessor = Assessor(run.data, run.device)
     evaluator = Evaluator(run.data, "valid")
     history = assessor.history(*evaluator.readable)
-    plain = evaluator.scores(lambda *query: run.model.score(*query))
+    plain = evaluator.scores(lambda *query: run.model.score(*query, history))
     for score in (run.model.score, assessor.on_validation(run.model)):
         assert torch.allclose(evaluator.scores(score, history), plain, atol=1e-4)
 

@@ -55,19 +55,23 @@ class _RunningSums:
 
     def __init__(self, slot: Tensor, time: Tensor, decay: Decay, weight: Tensor | None = None) -> None:
         self.index = TimeIndex(slot, time)
-        self.decay = decay
-        self.time = time.index_select(0, self.index.order)
+        order = self.index.take_order()
+        self.time = time.index_select(0, order)
+        self.weight = None if weight is None else weight[order]
         counts = torch.bincount(slot)
         self.first = counts.cumsum(0) - counts  # [slots]: the position of each one's first event
+        self.sum_by(decay)
+
+    def sum_by(self, decay: Decay) -> None:
+        self.decay = decay
+        self.sums = decay.rates.new_empty(len(self.time), len(decay.rates))  # [events, scales]
         # Rounding depends on a slot's place among the others. In float64 it leaves no mark on the result.
         gaps = self.time.diff(prepend=self.time[:1]).double()
-        columns = []
-        for rate in decay.rates:
+        for column, rate in zip(self.sums.T, decay.rates, strict=True):
             kept = (gaps * rate).clamp_(LEAST_EXPONENT, 0).exp_()  # [events]: what is left of the sum before
             kept.index_fill_(0, self.first, 0)  # each slot starts afresh
-            amounts = torch.ones_like(kept) if weight is None else weight[self.index.order].double()
-            columns.append(_carry_forward(amounts, kept).float())
-        self.sums = torch.stack(columns, dim=1)  # [events, scales]
+            amounts = torch.ones_like(kept) if self.weight is None else self.weight.to(kept, copy=True)
+            column.copy_(_carry_forward(amounts, kept))
 
     def before(self, slot: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
         """The sums ``[slots, scales]`` over events before ``time``, and the number of those events."""
@@ -102,6 +106,11 @@ class Traces:
         self.earliest = self._past.time[self._past.first]
         # Facts that start later are the past of a reversed time.
         self._future = _RunningSums(slot, -start, decay) if decay.two_sided else None
+
+    def redecay(self, decay: Decay) -> None:
+        """Changes to other scales, which is quicker than sorting the facts anew."""
+        for sums in filter(None, (self._past, self._future)):
+            sums.sum_by(decay)
 
     def between(
         self, low: Tensor, high: Tensor, time: Tensor, offsets: Tensor | None = None

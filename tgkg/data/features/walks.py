@@ -42,9 +42,10 @@ class Walks:
         self.width = width
         self.twin = history.twin
         self.index = TimeIndex(history.subject, history.bounds[0])
-        order = self.index.order
+        order = self.index.take_order()
         self.object = history.object.index_select(0, order)
-        self.start, self.end = (bound.index_select(0, order) for bound in history.bounds)
+        self.start = history.bounds[0].index_select(0, order)
+        self.end = self.start if history.end is None else history.bounds[1].index_select(0, order)
         self.position = inverted(order)  # [entries]: where each entry of the history stands here
 
     def step(self, entity: Tensor, time: Tensor, hidden: Tensor | None) -> Moves:

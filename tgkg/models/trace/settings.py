@@ -9,6 +9,7 @@ _FOR_COMPLETION = {  # with a forecast's defaults, it is 0.02 worse on ICEWS14
     "optimizer": "adamw",
     "lr": 0.003,
     "weight_decay": 0.05,
+    "validate_every": 1,
     "vector_dim": 128,
     "dropout": 0.3,
     "links": 256,
@@ -46,6 +47,7 @@ class TraceSettings(Settings):
     schedule: Literal["constant", "linear", "cycle"] = "cycle"
     weight_decay: Weight = 0.03
     clip: Weight = 1.0
+    validate_every: Size = 3  # in the middle of a cycle, a lead on validation is mostly luck
     vector_dim: Size = 48
     dropout: Share = 0.2
     names: bool = True
