@@ -19,6 +19,7 @@ _FOR_COMPLETION = {  # with a forecast's defaults, it is 0.02 worse on ICEWS14
 _BY_FACTS: dict[int, dict[str, Any]] = {  # for a forecast, from so many training facts on
     15_000: {"epochs": 2},
     200_000: {"epochs": 1, "vector_dim": 128, "links": 192, "window": 64, "negatives": 2048},
+    2_000_000: {"epochs": 1},  # here the time runs out before the facts do
 }
 
 
