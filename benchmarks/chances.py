@@ -74,7 +74,13 @@ def accuracy(run: tgkg.Run, length: int) -> list[Row]:
     )
     windows = measures.windows_in(test, length)
     assert len(windows) == results["origins"]
-    rival = measures.measure(forecaster.past, boosted(forecaster.past, test.start, length), windows)
+    trees = boosted(forecaster.past, test.start, length)
+    rival = measures.measure(forecaster.past, trees, windows)
+    latest = range(test.stop, test.stop + length)
+    calls = {
+        "chances": lambda: run.forecast(within=length, top=100),
+        "boosted lag counts": lambda: trees(latest)[1].sort(),
+    }
     methods = {
         "chances": results["forecast"],
         "boosted lag counts": rival,
@@ -84,6 +90,7 @@ def accuracy(run: tgkg.Run, length: int) -> list[Row]:
         {"within": length, "method": name, **{key: figures[key] for key in FIGURES}}
         | {"x boosted": figures["average_precision"] / rival["average_precision"]}
         | {"range holds": results["counts"]["range_holds"] if name == "chances" else None}
+        | {"forecast s": seconds(calls[name], repeats=3) if name in calls else None}
         for name, figures in methods.items()
     ]
 

@@ -1,6 +1,6 @@
 """What makes Trace quick must not change what it computes."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -79,3 +79,15 @@ def test_a_model_that_validation_finds_worse_leans_on_the_baseline(tmp_path):
     loaded = tgkg.load(tmp_path)
     assert loaded.model.leaning == [weight, scale]
     pd.testing.assert_frame_equal(*(one.predict("e0 g0", "r0") for one in (run, loaded)))
+
+
+def test_defaults_follow_the_data_unless_a_subclass_has_its_own():
+    @dataclass
+    class Longer(TraceSettings):
+        epochs: int = 7
+
+    class Patient(Trace):
+        settings_class = Longer
+
+    data = tgkg.datasets.generate(30_000, 500)
+    assert (Trace.data_defaults(data), Patient.data_defaults(data)) == ({"epochs": 2}, {})

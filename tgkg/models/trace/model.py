@@ -103,7 +103,10 @@ class Trace(Leaning):
 
     @classmethod
     def data_defaults(cls, data: TemporalDataset) -> dict[str, Any]:
-        return defaults_for(data.task, int((data.split == TRAIN).sum()))
+        """They leave alone what a subclass's settings have changed."""
+        own, usual = cls.settings_class, TraceSettings
+        defaults = defaults_for(data.task, int((data.split == TRAIN).sum()))
+        return {name: value for name, value in defaults.items() if getattr(own, name) == getattr(usual, name)}
 
     @classmethod
     def build(cls, settings: TraceSettings, history: History) -> Self:
@@ -168,7 +171,9 @@ class Trace(Leaning):
         batches = list(epoch_batches(history, self.settings.batch_size, self.settings.recency))
         while self.horizon and len(batches) < _FEWEST_STEPS:
             batches += epoch_batches(history, self.settings.batch_size, self.settings.recency)
-        return in_courses(batches, profile(history.device).prepared_steps)
+        limits = profile(history.device)
+        fitting = limits.held_cells // (2 * history.num_entities * self.settings.batch_size)
+        return in_courses(batches, max(min(limits.prepared_steps, fitting), 1))
 
     def _lead(self) -> int:
         """The steps of facts to withhold from a training batch: mostly none, and else log-uniformly many."""
