@@ -67,7 +67,7 @@ def test_a_sample_of_queries_is_labelled_stored_and_ranked_again(clock, tmp_path
     assert f"an even sample of at most {sample:,} queries" in run.metrics["protocol"]
     assert run.metrics["test"]["queries"] == run.metrics["baseline"]["queries"] == sample
     assert run.evaluate()["test"] == run.metrics["test"]
-    assert tgkg.compare([run]) is not None
+    assert f"for {sample:,} queries" in str(tgkg.compare([run, timed(epochs=0)]))
     assert run.evaluate(sample=0)["test"]["queries"] == 2 * len(DATA.part("test")) > sample
     assert tgkg.retrain(run, progress=False).record["minutes"] == 1
 

@@ -96,7 +96,7 @@ class Budget:
         if seconds == math.inf:
             return 0
         queries = max(seconds / self._scoring(1), fewest)
-        return 0 if queries >= self._held_out / 2 else int(float(f"{queries:.1g}"))
+        return 0 if queries >= self._held_out / 2 else int(float(f"{queries:.2g}"))
 
     def validation_sample(self, seconds_to_rank: Callable[[int], float]) -> int:
         """The queries of one validation, or 0 for all. If all may not fit, growing samples are timed."""

@@ -146,11 +146,16 @@ def compare(
             used.
     """
     require_choice("metric", metric, METRICS)
+    named = isinstance(runs, Mapping)
+    sources = {
+        str(name): entries.runs_in(own)
+        for name, own in (runs.items() if isinstance(runs, Mapping) else [("", runs)])
+    }
+    if "sample" not in options:
+        options |= entries.common_sample([source for own in sources.values() for source in own])
     read = entries.Reader(split, options, models, device)
-    if isinstance(runs, Mapping):
-        groups = {str(name): list(map(read, entries.runs_in(own))) for name, own in runs.items()}
-    else:
-        groups = entries.grouped(list(map(read, entries.runs_in(runs))))
+    groups = {name: list(map(read, own)) for name, own in sources.items()}
+    groups = groups if named else entries.grouped(groups[""])
     if not groups:
         raise InputError("A comparison needs at least one run.")
     every = [entry for group in groups.values() for entry in group]

@@ -41,6 +41,7 @@ class Entry(NamedTuple):
         ]
         extra = {
             "init": "warm_start" in job,
+            "minutes": self.record.get("minutes"),
             "features": "features" in job,
             "entities": "entities" in job,
             "members": "+".join(members),
@@ -65,6 +66,13 @@ def runs_in(sources: Source | Iterable[Source]) -> list[Source]:
         inner = Path(source).iterdir() if Path(source).is_dir() else map(Path, glob(os.fspath(source)))  # noqa: PTH207
         runs += runs_in(sorted(filter(_holds_runs, inner))) or [source]
     return runs
+
+
+def common_sample(sources: Iterable[Source]) -> dict[str, int]:
+    """The option that asks all runs the same queries, if ``--minutes`` left them different samples."""
+    records = (source.record if isinstance(source, Run) else RunFolder(source).record() for source in sources)
+    samples = {record.get("sample", 0) for record in records}
+    return {"sample": min(samples - {0})} if len(samples) > 1 else {}
 
 
 class Reader:

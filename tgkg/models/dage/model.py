@@ -12,6 +12,7 @@ from torch import Tensor
 from tgkg.data.history import Batch, History
 from tgkg.data.index import spans
 from tgkg.devices import profile
+from tgkg.evaluation.chunking import of_many_times
 from tgkg.models.base import Evidence, Model, distinct_queries
 from tgkg.models.dage.budget import TrainingQueries, choose_windows, pack, training_edges
 from tgkg.models.dage.hop import Advance, advance, compiled_advance
@@ -125,6 +126,7 @@ class DAGE(Model):
         with torch.autocast(state.device.type, enabled=False):
             return self.readout(state).squeeze(1), hops, weights
 
+    @of_many_times
     def score(self, subject: Tensor, relation: Tensor, time: Tensor, history: History) -> Tensor:
         """The logits ``[queries, entities]``, which are 0 where no path leads. Times may differ."""
         subject, relation, time, place = distinct_queries(subject, relation, time, history)
