@@ -68,8 +68,8 @@ def test_no_weights_let_the_calendar_lift_a_fact_far_past_its_busiest_ratio():
 
 def test_the_inputs_count_what_came_before_the_origin():
     past = run_of().foresight.forecaster.past
-    fact, origin = past.facts.key.mode().values[None], torch.tensor([40])
-    ticks = past.tick[(past.facts.key == fact) & (past.tick < 40)].numpy()
+    fact, origin = past.key.mode().values[None], torch.tensor([40])
+    ticks = past.tick[(past.key == fact) & (past.tick < 40)].numpy()
     decayed = [np.exp(-(39 - ticks) / scale).sum() for scale in SCALES]
     assert past.facts.before(fact, origin)[0].tolist() == pytest.approx(decayed, abs=1e-4)
     every = past.tick[past.tick < 40].numpy()

@@ -60,13 +60,21 @@ class Fitted:
 
 
 def _draw_examples(
-    past: Past, stream: Stream, universe: int | None, origins: range, longest: int, size: int
+    past: Past,
+    stream: Stream,
+    fact_keys: Tensor,
+    universe: int | None,
+    origins: range,
+    longest: int,
+    size: int,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """Keys, origins and leads, with their counts and weights. They stand for all keys at all ``origins``.
 
     Equal parts are drawn: just before a fact, soon after one, any known key, and any key below ``universe``.
+    ``fact_keys`` are those that the stream was made from.
     """
-    events = (stream.tick < origins.stop).nonzero()[:, 0]
+    tick = past.tick.repeat(len(fact_keys) // len(past.tick))
+    events = (tick < origins.stop).nonzero()[:, 0]
     keys = stream.seen_before(origins.stop)
     part = size // (4 if universe else 3)
     coming, recent = events[torch.randint(len(events), (2, part))]
@@ -76,10 +84,10 @@ def _draw_examples(
         keys[torch.randint(len(keys), (part,))],
         *([torch.randint(universe, (part,))] if universe else []),
     ]
-    key = torch.cat([stream.key[coming], stream.key[recent], *anywhere])
+    key = torch.cat([fact_keys[coming], fact_keys[recent], *anywhere])
     lead = ((1.0 + longest) ** torch.rand(len(key)) ** 1.5).long() - 1
     random_origins = torch.randint(origins.start, origins.stop, (part * len(anywhere),))
-    origin = torch.cat([stream.tick[coming] - lead[:part], stream.tick[recent] + delay, random_origins])
+    origin = torch.cat([tick[coming] - lead[:part], tick[recent] + delay, random_origins])
 
     inside = (origin >= origins.start) & (origin + lead < origins.stop)
     key, origin, lead = key[inside], origin[inside], lead[inside]
@@ -208,9 +216,17 @@ def fit(past: Past, scores: Scores, valid: range) -> Fitted:
     facts = len(past.tick)
     size = int(np.clip(4 * facts, *_EXAMPLES))
     steps = int(np.clip(4 * facts**0.5, *_STEPS))
-    pairs = _draw_examples(past, past.pairs, past.num_entities * past.num_relations, origins, longest, size)
+    pairs = _draw_examples(
+        past,
+        past.pairs,
+        torch.cat(past.ends(past.key)),
+        past.num_entities * past.num_relations,
+        origins,
+        longest,
+        size,
+    )
     _fit_curves(networks.rate, past.of_pairs, pairs, _poisson, steps, facts)
-    known = _draw_examples(past, past.facts, None, origins, longest, size)
+    known = _draw_examples(past, past.facts, past.key, None, origins, longest, size)
     _fit_curves(networks.recurrence, past.of_facts, known, _bernoulli, steps, facts)
 
     count = int(np.clip(_SCORED_CELLS // past.num_entities, *_CANDIDATES))

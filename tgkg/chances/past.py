@@ -4,18 +4,18 @@ Times here are ticks, and all tensors are on the CPU. A *pair* is ``subject * re
 inverse relations. A *fact* is ``pair * entities + object``, in the table's own direction.
 """
 
-from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from tgkg.chances.ticks import Ticks
 from tgkg.data.facts import Facts, first_of_each
 from tgkg.data.features.traces import Decay, Traces
-from tgkg.data.index import TimeIndex
+from tgkg.data.index import TimeIndex, distinct
 
 SCALES = (0.5, 2.0, 7.0, 30.0, 120.0, float("inf"))  # in median gaps
 WIDTH = len(SCALES) + 1  # of one stream's inputs
@@ -26,42 +26,50 @@ _LEAST_RATE = 1e-4
 
 
 class Stream:
-    """The facts under each key of one kind: their decayed counts, and their counts by phase."""
+    """The facts under each key of one kind: their decayed counts, and their counts by phase.
 
-    def __init__(self, key: Tensor, tick: Tensor, phases: Tensor, decay: Decay) -> None:
-        self.key = key
-        self.tick = tick
-        self.traces = Traces(key, tick, tick, decay)
-        self._phases = phases
+    Args:
+        key: That of each fact, perhaps for several copies of the facts in turn.
+        tick: That of each fact.
+        decay: The scales.
+        phases: ``[cycles, facts]``, if :meth:`in_phase` is wanted.
+        weight: The facts that each entry stands for, if not one.
+    """
 
-    @cached_property
-    def _slot(self) -> Tensor:
-        return self.traces.find(self.key)[0]
-
-    @cached_property
-    def _by_phase(self) -> list[TimeIndex]:
-        return [TimeIndex(self._slot * _PHASES + phase, self.tick) for phase in self._phases]
-
-    @cached_property
-    def _by_time(self) -> TimeIndex:
-        return TimeIndex(self._slot, self.tick)
+    def __init__(
+        self,
+        key: Tensor,
+        tick: Tensor,
+        decay: Decay,
+        phases: Tensor | None = None,
+        weight: Tensor | None = None,
+    ) -> None:
+        copies = len(key) // max(len(tick), 1)
+        tick = tick.repeat(copies)
+        self.traces = Traces(key, tick, tick, decay, weight)
+        self._by_phase: list[tuple[TimeIndex, Tensor | None]] = []
+        for phase in () if phases is None else phases:
+            index = TimeIndex(distinct(key)[1] * _PHASES + phase.repeat(copies), tick)
+            order = index.take_order()
+            self._by_phase.append((index, None if weight is None else F.pad(weight[order].cumsum(0), (1, 0))))
 
     def before(self, key: Tensor, origin: Tensor) -> Tensor:
         """The decayed counts ``[keys, scales]``. The last is the plain count."""
         return self.traces.of_keys(key, origin)
 
     def count(self, key: Tensor, start: Tensor, stop: Tensor) -> Tensor:
-        """The facts of each key from ``start`` to before ``stop``. The arguments broadcast."""
+        """The entries of each key from ``start`` to before ``stop``. The arguments broadcast."""
         slot, is_key = self.traces.find(key.contiguous())
-        return (self._by_time.position(slot, stop) - self._by_time.position(slot, start)) * is_key
+        return (self.traces.by_time.position(slot, stop) - self.traces.by_time.position(slot, start)) * is_key
 
     def in_phase(self, key: Tensor, origin: Tensor, phases: Tensor) -> Tensor:
         """The facts ``[cycles, keys, leads]`` before ``origin [keys]`` in each of the ``phases``."""
         slot, is_key = (part.unsqueeze(1) for part in self.traces.find(key))
         counts = []
-        for index, phase in zip(self._by_phase, phases, strict=True):
+        for (index, totals), phase in zip(self._by_phase, phases, strict=True):
             group = slot * _PHASES + phase
-            counts.append((index.position(group, origin.unsqueeze(1)) - index.start(group)) * is_key)
+            start, stop = index.start(group), index.position(group, origin.unsqueeze(1))
+            counts.append((stop - start if totals is None else totals[stop] - totals[start]) * is_key)
         return torch.stack(counts)
 
     def seen_before(self, origin: int) -> Tensor:
@@ -106,19 +114,29 @@ class Past:
             torch.from_numpy(column[rows]) for column in (*facts.triple, tick)
         )
         distinct_ticks, place = np.unique(tick[rows], return_inverse=True)
-        phases = torch.from_numpy(ticks.phases(distinct_ticks)[:, place])
+        phase_table = torch.from_numpy(ticks.phases(distinct_ticks))  # [cycles, distinct ticks]
+        phases = phase_table[:, place]
 
-        def stream(*keys: Tensor) -> Stream:
-            copies = len(keys)
-            return Stream(torch.cat(keys), self.tick.repeat(copies), phases.repeat(1, copies), self.decay)
+        def tallied(key: Tensor) -> Stream:
+            """For few keys: one entry for all of a key's facts in a tick."""
+            stride = len(distinct_ticks)
+            cells, counts = (key * stride + torch.from_numpy(place)).unique(return_counts=True)
+            at = cells % max(stride, 1)
+            return Stream(
+                cells // max(stride, 1),
+                torch.from_numpy(distinct_ticks)[at],
+                self.decay,
+                phase_table[:, at],
+                counts,
+            )
 
-        fact = self.fact(self.subject, self.relation, self.object)
-        self.facts = stream(fact)
-        self.pairs = stream(*self.ends(fact))
-        self.entities = stream(self.subject, self.object)
-        self.meetings = stream(self.meeting(self.subject, self.object))
-        self.relations = stream(self.relation)
-        self.everything = stream(torch.zeros_like(fact))
+        self.key = self.fact(self.subject, self.relation, self.object)
+        self.facts = Stream(self.key, self.tick, self.decay, phases)
+        self.pairs = Stream(torch.cat(self.ends(self.key)), self.tick, self.decay, phases)
+        self.entities = Stream(torch.cat([self.subject, self.object]), self.tick, self.decay)
+        self.meetings = Stream(self.meeting(self.subject, self.object), self.tick, self.decay)
+        self.relations = tallied(self.relation)
+        self.everything = tallied(torch.zeros_like(self.key))
 
     def fact(self, subject: Tensor, relation: Tensor, target: Tensor) -> Tensor:
         """The fact that a query and its answer make, if need be by turning an inverse round."""
@@ -131,7 +149,7 @@ class Past:
     def facts_in(self, window: range) -> Tensor:
         """The distinct facts of some ticks."""
         first, stop = torch.searchsorted(self.tick, torch.tensor([window.start, window.stop])).tolist()
-        return self.facts.key[first:stop].unique()
+        return self.key[first:stop].unique()
 
     def triple(self, fact: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The subject, relation and object of each fact."""

@@ -56,6 +56,11 @@ class TimeIndex:
         """The entry at each position. It is large, so the index does not keep it afterwards."""
         return vars(self).pop("_order")
 
+    def time_at(self, position: Tensor, group: Tensor) -> Tensor:
+        """The time of the entry at each position, if that is in the ``group``; or else any time."""
+        rank = self.keys.index_select(0, position).sub_(group, alpha=self.stride)
+        return self.steps.index_select(0, rank.clamp_(0, self.stride - 2))
+
     def start(self, group: Tensor) -> Tensor:
         """The position of each group's first entry."""
         return torch.searchsorted(self.keys, group * self.stride)

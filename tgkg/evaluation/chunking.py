@@ -11,7 +11,7 @@ from tgkg.devices import profile
 # Each chunk reads every entity's vector, so few queries would make the time grow as entities squared.
 # To keep this many, a chunk may hold some times the usual number of scores.
 _FEWEST_QUERIES = 128
-_MOST_OVERDRAFT = 8
+_MOST_OVERDRAFT = 2
 _MOST_QUERIES = 4096
 _JOINED_QUERIES = 512
 

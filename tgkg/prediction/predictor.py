@@ -98,7 +98,7 @@ class Predictor:
         events = data.events
         usable = events.relation < self.num_forward_relations
         usable &= np.maximum(events.subject, events.object) < len(self.names)
-        self.facts = events[usable]
+        self.facts = events if usable.all() else events[usable]
         self.left_out = int((~usable).sum())
         self.next_step = next_step(data, unit)
         self.cautions = Cautions(model, data, learned, self.next_step, heeds_ends)

@@ -46,9 +46,11 @@ def conclude(
     protocol = Protocol(sample=sample)
     valid, test = (Evaluator(assessor.data, split, protocol, assessor.device) for split in ("valid", "test"))
     rankings = {"valid": assessor.rank(assessor.on_validation(model), valid, calibration)}
-    assessor.forget_validation()
+    assessor.forget()
     rankings["test"] = assessor.rank(model.eval().score, test, calibration)
+    assessor.history(*test.readable).forget_indexes()
     reported = rankings | {"baseline": assessor.rank(baseline.score, test)}
+    assessor.forget()
     metrics = {"protocol": protocol.name(assessor.data)} | {
         name: one.report() for name, one in reported.items()
     }

@@ -66,7 +66,10 @@ class Foresight:
     def fit(self) -> Fitted:
         """Fits anew, and keeps nothing."""
         with devices.seeded(0, self.run.device), memory.explaining_memory_errors(), memory.recycling_memory():
-            return fit_for(self.checked_predictor(), self.ticks)
+            predictor = self.checked_predictor()
+            fitted = fit_for(predictor, self.ticks)
+            predictor.history.forget_indexes()
+            return fitted
 
     @cached_property
     def fitted(self) -> Fitted:

@@ -80,10 +80,11 @@ class Assessor:
             self._kept[state] = KeptScores(model.eval().score, self._validation.queries, history)
         return self._kept[state]
 
-    def forget_validation(self) -> None:
-        """Frees the scores that were kept, and the history that they came from."""
+    def forget(self) -> None:
+        """Frees the histories, and the scores that were kept."""
         self._kept.clear()
-        self._histories.pop(("train", "valid"), None)
+        while self._histories:
+            self._histories.popitem()[1].forget_indexes()  # they point back to it
 
     def validate(self, model: Model) -> float:
         """The validation MRR that choices rest on. No test fact enters it, not even through the filter."""

@@ -70,17 +70,19 @@ class Budget:
         """The seconds until the time is up."""
         return self._whole - (time.perf_counter() - self._started)
 
+    def _guessed(self, queries: float) -> float:
+        """The time to score queries that share their times."""
+        return queries * (_SCORING * self.query_seconds + self._entities * self._cell_seconds)
+
     def _scoring(self, queries: float) -> float:
-        return queries * (
-            self._ranked_seconds or _SCORING * self.query_seconds + self._entities * self._cell_seconds
-        )
+        return queries * self._ranked_seconds or self._guessed(queries)
 
     @property
     def _chances(self) -> float:
         if not self._has_chances:
             return 0.0
         queries = min(_CHANCE_QUERIES, _CHANCE_CELLS / self._entities)
-        return _CHANCE_NETWORKS + _CHANCE_INDEXING * self.sorting_seconds + self._scoring(queries)
+        return _CHANCE_NETWORKS + _CHANCE_INDEXING * self.sorting_seconds + self._guessed(queries)
 
     def _reserved_for_chances(self) -> float:
         return min(self._chances, _CHANCES * self._whole)

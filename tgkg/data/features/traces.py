@@ -56,7 +56,6 @@ class _RunningSums:
     def __init__(self, slot: Tensor, time: Tensor, decay: Decay, weight: Tensor | None = None) -> None:
         self.index = TimeIndex(slot, time)
         order = self.index.take_order()
-        self.time = time.index_select(0, order)
         self.weight = None if weight is None else weight[order]
         counts = torch.bincount(slot)
         self.first = counts.cumsum(0) - counts  # [slots]: the position of each one's first event
@@ -64,9 +63,10 @@ class _RunningSums:
 
     def sum_by(self, decay: Decay) -> None:
         self.decay = decay
-        self.sums = decay.rates.new_empty(len(self.time), len(decay.rates))  # [events, scales]
+        time = self.index.steps[self.index.keys % self.index.stride]
+        self.sums = decay.rates.new_empty(len(time), len(decay.rates))  # [events, scales]
         # Rounding depends on a slot's place among the others. In float64 it leaves no mark on the result.
-        gaps = self.time.diff(prepend=self.time[:1]).double()
+        gaps = time.diff(prepend=time[:1]).double()
         for column, rate in zip(self.sums.T, decay.rates, strict=True):
             kept = (gaps * rate).clamp_(LEAST_EXPONENT, 0).exp_()  # [events]: what is left of the sum before
             kept.index_fill_(0, self.first, 0)  # each slot starts afresh
@@ -78,7 +78,7 @@ class _RunningSums:
         position = self.index.position(slot, time)
         count = position - self.first.index_select(0, slot)
         last = position.sub_(1).clamp_(min=0)
-        gap = time - self.time.index_select(0, last)
+        gap = time - self.index.time_at(last, slot)
         return self.decay.fade(gap, count > 0).mul_(self.sums.index_select(0, last)), count
 
 
@@ -95,6 +95,7 @@ class Traces:
     Attributes:
         keys: The distinct keys, in order. A *slot* is a position in it.
         earliest: For each slot, the earliest end.
+        by_time: The facts by slot and end.
     """
 
     def __init__(
@@ -103,7 +104,10 @@ class Traces:
         self.keys, slot = distinct(key)
         self._counts = torch.bincount(slot)
         self._past = _RunningSums(slot, end, decay, weight)
-        self.earliest = self._past.time[self._past.first]
+        self.by_time = self._past.index
+        self.earliest = self.by_time.time_at(
+            self._past.first, torch.arange(len(self.keys), device=key.device)
+        )
         # Facts that start later are the past of a reversed time.
         self._future = _RunningSums(slot, -start, decay) if decay.two_sided else None
 
