@@ -38,7 +38,7 @@ def test_time_index_finds_a_groups_earlier_entries(facts, group, time):
     groups, times, _ = torch.tensor(facts).T.contiguous()
     index, asked = TimeIndex(groups, times), torch.tensor([group])
     _, positions = spans(index.start(asked), index.position(asked, torch.tensor([time])))
-    assert sorted(index.order[positions].tolist()) == [
+    assert sorted(index.take_order()[positions].tolist()) == [
         i for i, (g, t, _) in enumerate(facts) if g == group and t < time
     ]
 
