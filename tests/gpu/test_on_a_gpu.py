@@ -136,7 +136,7 @@ def test_calendars_peers_kinds_amounts_and_ends_agree_with_the_cpu(end, tmp_path
     kinds = pd.DataFrame({"name": ["s0", "s1", "o0", "o1"], "kind": ["firm", "firm", "port", "port"]})
     data = tgkg.read_table(table, time="time", end=end, weight="kg", entities=kinds)
     run = train("trace", data=data, device=None, epochs=1, out=tmp_path)
-    assert run.model.design == ("forecast", ("weekday",), True)
+    assert run.model.design == (("forecast", False), ("weekday",), True)
     answers = [
         one.predict("s0", "r", time="2024-01-19", top=7) for one in (run, tgkg.load(tmp_path, device="cpu"))
     ]

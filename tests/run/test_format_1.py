@@ -53,3 +53,9 @@ def test_an_unfinished_run_ends_as_it_would_have(name, tmp_path):
     assert [entry["loss"] for entry in log] == pytest.approx(ending["losses"], rel=1e-4)
     norm = torch.nn.utils.get_total_norm(list(run.model.parameters()))
     assert float(norm) == pytest.approx(ending["norm"], rel=1e-4)
+
+
+def test_a_warm_start_on_intervals_keeps_its_inputs():
+    old = tgkg.load(FINISHED / "trace-intervals", device="cpu")
+    warm = tgkg.train(old.data, init=old, epochs=0, progress=False, device="cpu")
+    assert warm.model.design == old.model.design != tgkg.train(old.data, epochs=0).model.design

@@ -10,7 +10,7 @@ from tgkg.data.vocabulary import Vocabulary
 from tgkg.models.catalogue import MODELS
 from tgkg.models.registry import model_class
 
-_SWITCHED_OFF = {"calendar": False, "peers": False}  # Trace's settings that format 1 lacks
+_SWITCHED_OFF = {"calendar": False, "peers": False, "endpoints": False}  # format 1 lacks these of Trace
 _FIRST_DEFAULTS = {
     "epochs": 3,
     "optimizer": "adamw",

@@ -2,7 +2,7 @@ import math
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import tgkg
@@ -14,11 +14,12 @@ FACTS = st.lists(
 )
 
 
-@given(FACTS, st.integers(0, 4), st.integers(-25, 25), st.booleans())
-def test_traces_equal_a_sum_over_facts(facts, key, time, two_sided):
+@example([(0, 1, 2), (0, 3, 0), (0, 3, 4), (0, 3, 1), (0, 2, 4), (1, 3, 0)], 0, 3, True, True)
+@given(FACTS, st.integers(0, 4), st.integers(-25, 25), st.booleans(), st.booleans())
+def test_traces_equal_a_sum_over_facts(facts, key, time, two_sided, endpoints):
     scales, unit = (0.5, 7, math.inf), 2.0
     keys, starts, lengths = torch.tensor(facts).T.contiguous()
-    decay = Decay(scales, unit, two_sided, torch.device("cpu"))
+    decay = Decay(scales, unit, two_sided, torch.device("cpu"), endpoints)
     own = [(start, start + length) for k, start, length in facts if k == key]
     shift = 0 if two_sided else 1
     expected = [
@@ -27,6 +28,7 @@ def test_traces_equal_a_sum_over_facts(facts, key, time, two_sided):
     if two_sided:
         after = [sum(math.exp(-(s - time) / unit / tau) for s, _ in own if s > time) for tau in scales]
         expected = [sum(s <= time <= e for s, e in own), *expected, *after]
+        expected += [sum(s == time for s, _ in own), sum(e == time for _, e in own)] * endpoints
     found = Traces(keys, starts, starts + lengths, decay).of_keys(torch.tensor([key]), torch.tensor([time]))
     assert found[0].tolist() == pytest.approx(expected, rel=1e-4, abs=1e-6)
     direct = decay(starts, starts + lengths, torch.full_like(starts, time))[keys == key].sum(0)

@@ -45,6 +45,7 @@ def test_hiding_a_fact_equals_a_graph_that_never_held_it(draw, kind):
     time = query.time + 2 * (task == "forecast")
     without = History(facts[facts.row != int(history.row[query.entry])], history.names, 3, data.unit, task)
     limits = {"named": 30, "links": 6, "hops": 4, "window": 6}  # small, so that each cap is reached
+    limits["endpoints"] = kind == "intervals"
     hidden = HistoryFeatures(history, **limits)(query.subject, query.relation, time, query.entry)
     absent = HistoryFeatures(without, **limits)(query.subject, query.relation, time)
     torch.testing.assert_close(inputs_of(hidden), inputs_of(absent), atol=1e-4, rtol=1e-4)

@@ -40,6 +40,23 @@ def test_a_weekly_rota_for_any_day_of_the_next_two_weeks(notices):
     assert "may be far off" in notices()[0]
 
 
+def test_completion_matches_intervals_that_start_and_end_together():
+    """In any year several terms hold, so only their starts and ends tell them apart."""
+    random = np.random.default_rng(0)
+    rows = [
+        (f"p{person}", relation, f"c{club}", start, start + length)
+        for person in range(25)
+        for club, start, length in zip(
+            random.permutation(30), random.permutation(8) + 2000, random.integers(8, 20, 8), strict=False
+        )
+        for relation in ("joins", "pays", "visits")
+    ]
+    data = table(rows, task="complete", time="time", end="end")
+    runs = [tgkg.train(data, endpoints=on, epochs=1, lr=0.01, dim=16, progress=False) for on in (True, False)]
+    mrr = [run.metrics["valid"]["mrr"] for run in runs]
+    assert mrr[0] > mrr[1] + 0.05
+
+
 def test_a_december_peak():
     random = np.random.default_rng(0)
     months = pd.date_range("2012-01-01", "2024-09-01", freq="MS")
@@ -170,5 +187,5 @@ def test_lifts_equal_counts_of_the_earlier_facts(subject, day, lead):
 
 def test_with_a_calendar_and_peers_it_passes_every_check():
     model = tgkg.train(WEEKS, epochs=0, progress=False).model
-    assert model.design == ("forecast", ("weekday",), True)
+    assert model.design == (("forecast", False), ("weekday",), True)
     assert "future" in tgkg.check_model("trace", WEEKS, dim=8, epochs=1)

@@ -13,7 +13,7 @@ from tgkg.data.features.cells import Cells, Columns
 from tgkg.data.features.reach import Reach
 from tgkg.data.features.seasons import Seasons
 from tgkg.data.features.surroundings import Queries, Surroundings
-from tgkg.data.features.tables import TraceTables
+from tgkg.data.features.tables import Channels, TraceTables
 from tgkg.data.history import History
 
 
@@ -94,6 +94,7 @@ class HistoryFeatures:
         peers: Whether to walk a third hop, from the entities that have most in common with s.
         cycles: Any of ``"hour"``, ``"weekday"`` and ``"month"``, for a forecast.
         calendar: What their steps mean. By default the history's.
+        endpoints: For completion, whether traces also count the facts that start or end at the very time.
     """
 
     def __init__(
@@ -106,12 +107,13 @@ class HistoryFeatures:
         peers: bool = False,
         cycles: tuple[str, ...] = (),
         calendar: Calendar | None = None,
+        endpoints: bool = False,
     ) -> None:
         self.history = history
         self.most_links = links
-        self.tables = TraceTables(history)
+        self.tables = TraceTables(history, Channels(history.task, endpoints))
         self.reach = Reach(history, self.tables, named, hops, window, peers)
-        self.design = inputs.Design(history.task, cycles, peers)
+        self.design = inputs.Design(self.tables.channels, cycles, peers)
         self.seasons = Seasons(self.tables, calendar or history.calendar, cycles) if cycles else None
 
     @torch.no_grad()

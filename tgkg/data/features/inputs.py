@@ -17,16 +17,16 @@ from tgkg.data.features.cells import Cells, Columns
 from tgkg.data.features.reach import reach_width
 from tgkg.data.features.seasons import LIFTS
 from tgkg.data.features.surroundings import Surroundings
-from tgkg.data.features.tables import broad_width, squash, trace_width
+from tgkg.data.features.tables import Channels, squash
 from tgkg.data.index import add_rows
 
 _FURTHEST = 4.0  # the logarithm of a distance ahead, past which training has seen none
 
 
 class Design(NamedTuple):
-    """Which inputs a network has: those of its task, of some ``cycles``, and perhaps a walk through peers."""
+    """Which inputs a network has: traces, those of some ``cycles``, and perhaps a walk through peers."""
 
-    task: str
+    channels: Channels
     cycles: tuple[str, ...] = ()
     peers: bool = False
 
@@ -113,11 +113,11 @@ def pair_seasons(around: Surroundings) -> Tensor:
 
 
 def _trace(design: Design) -> int:
-    return trace_width(design.task)
+    return design.channels.decay().channels
 
 
 def _reach(design: Design) -> int:
-    return reach_width(design.task, design.peers)
+    return reach_width(design.channels, design.peers)
 
 
 def _phases(design: Design) -> int:
@@ -216,7 +216,7 @@ def widths(design: Design) -> Widths:
         context=sum(one.width(design) for one in CONTEXT_INPUTS),
         pair=sum(one.width(design) for one in PAIR_INPUTS),
         link=_trace(design),
-        broad=broad_width(design.task),
+        broad=len(design.channels.broad),
         reach=_reach(design),
         cycles=len(design.cycles),
     )

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tgkg.data.features.names import Likeness, NameWords
-from tgkg.data.features.tables import WALKS, Met, TraceTables, squash
+from tgkg.data.features.tables import Channels, Met, TraceTables, squash
 from tgkg.data.features.walks import Moves, Walks, as_chances
 from tgkg.data.history import History
 from tgkg.data.index import add_rows, distinct, rank_within
@@ -17,9 +17,9 @@ _COSINE, _ITSELF = -2, -1  # the last two columns, before any of peers
 _MOST_MIXED = 0.01
 
 
-def reach_width(task: str, peers: bool = False) -> int:
+def reach_width(channels: Channels, peers: bool = False) -> int:
     """The walks through neighbours and similar names, the cosine, whether o is s, and any through peers."""
-    return (2 + peers) * len(WALKS[task]) + 2
+    return (2 + peers) * len(channels.walks) + 2
 
 
 def has_two_sides(history: History) -> bool:
@@ -47,8 +47,8 @@ class Reach:
     ) -> None:
         self.peers = peers
         self.num_entities = history.num_entities
-        self.width = reach_width(history.task)
-        self.num_walks = len(WALKS[history.task])
+        self.width = reach_width(tables.channels)
+        self.num_walks = len(tables.channels.walks)
         self.hops = hops
         sides = 2 if tables.decay.two_sided else 1
         self.walks = Walks(history, tables.decay, tables.walk_channels, window // sides)

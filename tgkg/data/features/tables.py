@@ -10,25 +10,38 @@ from tgkg.data.features.traces import Decay, Traces
 from tgkg.data.history import History
 
 SCALES = {"forecast": (0.5, 2, 7, 30, 120, math.inf), "complete": (1.5, 5, 15, 60, math.inf)}
-# Walks, and the broad traces that every candidate has, each use a few sums of the channels.
-WALKS = {"forecast": ([1], [3], [5]), "complete": ([0], [0, 1, 6], [0, 3, 8], [0, 5, 10])}
-BROAD = {"forecast": ([0], [1], [2], [3], [4], [5]), "complete": ([0], [1, 6], [3, 8], [5, 10])}
 _MIX_WALK = -2  # the mix of relations fades as the slowest walk that fades at all
 
-
-def decay_for(task: str, unit: float = 1.0, device: torch.device | str = "cpu") -> Decay:
-    """The channels of a task's traces."""
-    return Decay(SCALES[task], unit, task == "complete", torch.device(device))
+Sums = tuple[list[int], ...]
 
 
-def trace_width(task: str) -> int:
-    """The number of channels in a trace."""
-    return decay_for(task).channels
+class Channels(NamedTuple):
+    """The channels of a task's traces, perhaps with the ``endpoints`` of a :class:`Decay`.
 
+    Walks, and the broad traces that every candidate has, each use a few sums of them.
+    """
 
-def broad_width(task: str) -> int:
-    """The number of channels in a broad trace."""
-    return len(BROAD[task])
+    task: str
+    endpoints: bool = False
+
+    def decay(self, unit: float = 1.0, device: torch.device | str = "cpu") -> Decay:
+        return Decay(SCALES[self.task], unit, self.task == "complete", torch.device(device), self.endpoints)
+
+    @property
+    def walks(self) -> Sums:
+        if self.task == "forecast":
+            return [1], [3], [5]
+        return *self._meets, [0], [0, 1, 6], [0, 3, 8], [0, 5, 10]
+
+    @property
+    def broad(self) -> Sums:
+        if self.task == "forecast":
+            return [0], [1], [2], [3], [4], [5]
+        return *self._meets, [0], [1, 6], [3, 8], [5, 10]
+
+    @property
+    def _meets(self) -> Sums:
+        return ([11], [12]) if self.endpoints else ()
 
 
 def squash(traces: Tensor, gain: float = 4.0) -> Tensor:
@@ -61,12 +74,13 @@ class TraceTables:
     ``hidden`` always names, for each row, an entry that is left out with its inverse.
     """
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, channels: Channels) -> None:
         self.history = history
-        self.decay = decay_for(history.task, history.unit, history.device)
-        self.walk_channels = self._sums(WALKS[history.task])  # [channels, walks]
+        self.channels = channels
+        self.decay = channels.decay(history.unit, history.device)
+        self.walk_channels = self._sums(channels.walks)  # [channels, walks]
         self.mix_channels = self.walk_channels[:, _MIX_WALK]  # [channels]
-        self._broad_channels = self._sums(BROAD[history.task])  # [channels, broad]
+        self._broad_channels = self._sums(channels.broad)  # [channels, broad]
         pair = history.subject * history.num_entities + history.object
         self.keys: dict[str, Tensor] = {  # each [entries]
             "triple": pair * history.num_relations + history.relation,
@@ -81,7 +95,7 @@ class TraceTables:
         self.keys[table] = keys
         self.traces[table] = Traces(keys, *self.history.bounds, self.decay)
 
-    def _sums(self, groups: tuple[list[int], ...]) -> Tensor:
+    def _sums(self, groups: Sums) -> Tensor:
         """The matrix that adds up each group of channels."""
         identity = torch.eye(self.decay.channels, device=self.history.device)
         return torch.stack([identity[channels].sum(0) for channels in groups], dim=1)

@@ -19,13 +19,23 @@ class Decay:
         unit: Steps in a unit.
         two_sided: Whether facts at and after the time count.
         device: Where the tensors live.
+        endpoints: Whether a two-sided decay ends with two more counts: the facts that start at the very
+            time, and those that end at it.
     """
 
-    def __init__(self, scales: tuple[float, ...], unit: float, two_sided: bool, device: torch.device) -> None:
+    def __init__(
+        self,
+        scales: tuple[float, ...],
+        unit: float,
+        two_sided: bool,
+        device: torch.device,
+        endpoints: bool = False,
+    ) -> None:
         self.rates = torch.tensor([-1 / (scale * unit) for scale in scales], device=device)
         self.two_sided = two_sided
+        self.endpoints = endpoints
         self.head_start = 0.0 if two_sided else unit
-        self.channels = 2 * len(scales) + 1 if two_sided else len(scales)
+        self.channels = 2 * len(scales) + 1 + 2 * endpoints if two_sided else len(scales)
 
     def fade(self, gap: Tensor, counts: Tensor) -> Tensor:
         """The weights ``[facts, scales]`` at ``gap`` steps, and zeros where ``counts`` is false."""
@@ -38,7 +48,8 @@ class Decay:
         if not self.two_sided:
             return before
         holds = (start <= time) & (time <= end)
-        return torch.cat([holds.unsqueeze(1), before, self.fade(start - time, start > time)], dim=1)
+        meets = [start == time, end == time] if self.endpoints else []
+        return torch.column_stack([holds, before, self.fade(start - time, start > time), *meets])
 
 
 def _carry_forward(sums: Tensor, kept: Tensor) -> Tensor:
@@ -72,6 +83,10 @@ class _RunningSums:
             kept.index_fill_(0, self.first, 0)  # each slot starts afresh
             amounts = torch.ones_like(kept) if self.weight is None else self.weight.to(kept, copy=True)
             column.copy_(_carry_forward(amounts, kept))
+
+    def count_until(self, slot: Tensor, time: Tensor) -> Tensor:
+        """The number of events at or before ``time``."""
+        return self.index.position(slot, time + 1) - self.first.index_select(0, slot)
 
     def before(self, slot: Tensor, time: Tensor) -> tuple[Tensor, Tensor]:
         """The sums ``[slots, scales]`` over events before ``time``, and the number of those events."""
@@ -143,7 +158,13 @@ class Traces:
             return before
         after, to_start = self._future.before(slot, -time)
         holding = self._counts.index_select(0, slot) - ended - to_start
-        return torch.cat([holding.unsqueeze(1), before, after], dim=1)
+        meets = []
+        if self._past.decay.endpoints:
+            meets = [
+                self._future.count_until(slot, -time) - to_start,
+                self._past.count_until(slot, time) - ended,
+            ]
+        return torch.column_stack([holding, before, after, *meets])
 
     def of_keys(self, key: Tensor, time: Tensor) -> Tensor:
         """The traces of any keys: zeros for one that no fact has."""

@@ -21,7 +21,7 @@ from tgkg.data.features.inputs import Design
 from tgkg.data.features.names import NameWords
 from tgkg.data.features.reach import has_two_sides
 from tgkg.data.features.seasons import cycles_in
-from tgkg.data.features.tables import squash
+from tgkg.data.features.tables import Channels, squash
 from tgkg.data.history import Batch, History
 from tgkg.data.index import add_rows, inverted
 from tgkg.devices import profile
@@ -57,6 +57,7 @@ class Trace(Leaning):
         calendar: With cycles, the fields of the data's :class:`~tgkg.data.Calendar`.
         horizon: The steps ahead that it trains for.
         leaning: The weight and the scale of the baseline in its scores.
+        endpoints: Whether it heeds where intervals start and end.
     """
 
     settings_class = TraceSettings
@@ -83,14 +84,15 @@ class Trace(Leaning):
         calendar: Mapping[str, Any] | None = None,
         horizon: int = 0,
         leaning: Sequence[float] = (),
+        endpoints: bool = False,
     ) -> None:
-        timing = {"cycles": list(cycles), "calendar": calendar, "horizon": horizon}
+        timing = {"cycles": list(cycles), "calendar": calendar, "horizon": horizon, "endpoints": endpoints}
         super().__init__(
             settings, num_entities, num_relations, task=task, num_words=num_words, peers=peers, **timing
         )
         if leaning:
             self.lean(leaning)
-        self.design = Design(task, tuple(cycles), peers)
+        self.design = Design(Channels(task, endpoints), tuple(cycles), peers)
         self.calendar = None if calendar is None else Calendar(**calendar)
         self.horizon = horizon
         self.words = small_table(num_words, settings.vector_dim) if num_words else None
@@ -113,7 +115,9 @@ class Trace(Leaning):
         announce_sampling(settings.negatives, history.num_entities)
         num_words = history.index(NameWords, history.num_entities).size if settings.names else 0
         sizes = (history.num_entities, history.num_relations, history.task, min(num_words, _MOST_WORDS))
-        peers = settings.peers and history.task == "forecast" and has_two_sides(history)
+        if history.task == "complete":
+            return cls(settings, *sizes, endpoints=settings.endpoints and history.end is not None)
+        peers = settings.peers and has_two_sides(history)
         if not (cycles := cycles_in(history) if settings.calendar else []):
             return cls(settings, *sizes, peers)
         horizon = min(round(_FURTHEST * history.unit), int(history.time[-1] - history.time[0]) // 3)
@@ -124,9 +128,8 @@ class Trace(Leaning):
         settings = self.settings
         named = 0 if self.words is None else self.num_entities
         caps = (settings.links, settings.hops, settings.window)
-        return history.index(
-            HistoryFeatures, named, *caps, self.design.peers, self.design.cycles, self.calendar
-        )
+        channels, cycles, peers = self.design
+        return history.index(HistoryFeatures, named, *caps, peers, cycles, self.calendar, channels.endpoints)
 
     def _vectors(self, history: History, entities: Tensor | None = None) -> Tensor | None:
         """The vectors of ``entities``, or of all: their words', and for completion their own."""

@@ -33,6 +33,7 @@ class TraceSettings(Settings):
         names: Whether to use the words of names.
         calendar: Whether a forecast of dated facts heeds their cycles, and trains further ahead.
         peers: Whether a forecast walks a third hop, in data whose subjects and objects are two sides.
+        endpoints: Whether the completion of intervals heeds the facts that start or end at a query's time.
         links: The strongest (subject, relation, object) that the network reads for a query.
         hops: The neighbours from which two-hop walks go on.
         window: The facts that a walk may follow from each.
@@ -54,6 +55,7 @@ class TraceSettings(Settings):
     names: bool = True
     calendar: bool = True
     peers: bool = True
+    endpoints: bool = True
     links: Size = 48
     hops: Count = 32
     window: Count = 48
