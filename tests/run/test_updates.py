@@ -299,7 +299,7 @@ def test_retraining_discards_only_an_outdated_retraining(user, monkeypatch):
         assert "unfinished training" in user.is_refused(f"retrain run --out {out}")
 
 
-def test_extending_data_moves_its_as_of():
+def test_extending_data_moves_its_as_of(user):
     old = tgkg.read_table(write("old.csv", *OLD_JOBS, **JOBS), as_of=2014)
     later = write("new.csv", "Cy,works for,Acme,2016,", **JOBS)
     assert old.extended(tgkg.read_table(later, like=old)).present_step == old.present_step + 2
