@@ -58,4 +58,6 @@ def test_an_unfinished_run_ends_as_it_would_have(name, tmp_path):
 def test_a_warm_start_on_intervals_keeps_its_inputs():
     old = tgkg.load(FINISHED / "trace-intervals", device="cpu")
     warm = tgkg.train(old.data, init=old, epochs=0, progress=False, device="cpu")
-    assert warm.model.design == old.model.design != tgkg.train(old.data, epochs=0).model.design
+    assert (
+        warm.model.design == old.model.design != tgkg.train(old.data, epochs=0, progress=False).model.design
+    )

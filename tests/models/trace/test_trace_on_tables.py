@@ -52,7 +52,7 @@ def test_completion_matches_intervals_that_start_and_end_together():
         for relation in ("joins", "pays", "visits")
     ]
     data = table(rows, task="complete", time="time", end="end")
-    runs = [tgkg.train(data, endpoints=on, epochs=1, lr=0.01, dim=16, progress=False) for on in (True, False)]
+    runs = [tgkg.train(data, endpoints=on, epochs=2, lr=0.01, dim=16, progress=False) for on in (True, False)]
     mrr = [run.metrics["valid"]["mrr"] for run in runs]
     assert mrr[0] > mrr[1] + 0.05
 

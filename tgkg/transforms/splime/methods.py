@@ -12,7 +12,6 @@ from tgkg.data.facts import Facts
 from tgkg.errors import InputError, require_choice
 from tgkg.transforms.splime import split
 from tgkg.transforms.splime.bins import BIN_SIZE, Bins
-from tgkg.transforms.splime.change_point import change_points
 from tgkg.transforms.splime.merge import merge
 from tgkg.transforms.splime.proximity import Measure
 from tgkg.transforms.splime.segments import Rule, Segments, groups, ranges
@@ -89,6 +88,8 @@ class Method:
         if self.method in ("timestamp", "merge"):
             cuts = self._merged(parts)
         elif self.method == "change-point":
+            from tgkg.transforms.splime.change_point import change_points  # SciPy would slow every start
+
             for part, rows in zip(parts, members, strict=True):
                 ends = facts.subject[rows], facts.object[rows]
                 found = change_points(*ends, part.begin, part.end, self.measure, self.epsilon)

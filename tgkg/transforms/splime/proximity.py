@@ -3,7 +3,6 @@
 from typing import Literal, get_args
 
 import numpy as np
-from scipy import sparse
 
 from tgkg.errors import require_choice
 
@@ -21,6 +20,8 @@ def edge_proximity(source: np.ndarray, target: np.ndarray, measure: str) -> np.n
         measure: ``jaccard``, ``adamic-adar`` or ``preferential-attachment``. Adamic-Adar uses logarithms to
             base 10, and is 0 where both ends have the same neighbours.
     """
+    from scipy import sparse
+
     require_choice("measure", measure, get_args(Measure))
     nodes = np.arange(max(source.max(initial=0), target.max(initial=0)) + 1)
     entries = np.concatenate([source, target, nodes]), np.concatenate([target, source, nodes])
