@@ -7,8 +7,10 @@ import argparse
 import fnmatch
 import itertools
 import statistics
+import tempfile
 import time
 import tomllib
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +21,7 @@ from common import Row, fresh_processes, peak_gib, report
 
 import tgkg
 from tgkg import devices
+from tgkg.analysis.comparing.comparison import Comparison
 from tgkg.cli.options import parse_changes
 from tgkg.data.facts import row_keys
 from tgkg.transforms import SpliMe
@@ -33,6 +36,11 @@ class Job(NamedTuple):
     data: str
     variant: str
     options: dict[str, Any]
+
+    def folder(self, root: Path) -> Path | None:
+        """Where the run is kept, if its study has seeds to compare."""
+        seeded = "seeds" in STUDIES[self.study]
+        return root / self.study / self.data / self.variant / str(self.options["seed"]) if seeded else None
 
 
 def jobs_of(name: str) -> list[Job]:
@@ -64,7 +72,7 @@ def by_duration(run: tgkg.Run) -> Row:
     }
 
 
-def perform(job: Job, changes: dict[str, Any], device: torch.device) -> Row:
+def perform(job: Job, changes: dict[str, Any], device: torch.device, root: Path) -> Row:
     """Trains a job, and returns its figures."""
     study, options, started = STUDIES[job.study], job.options | changes, time.perf_counter()
     data = tgkg.load_dataset(job.data, task=options.pop("task", None))
@@ -72,7 +80,7 @@ def perform(job: Job, changes: dict[str, Any], device: torch.device) -> Row:
         options["preset"], data = data.name, SpliMe(**rows).fit(data).apply(data).to_dataset()
     train = partial(tgkg.train, data, device=device, progress=False)
     members = [train(model) for model in options.pop("average_with", [])]
-    run = train(**options)
+    run = train(out=job.folder(root), **options)
     run = tgkg.average([run, *members], device=device) if members else run
     test = run.metrics["test"]
     figures = {
@@ -110,6 +118,13 @@ def summarise(results: list[tuple[Job, Row]]) -> dict[str, list[Row]]:
     return tables
 
 
+def comparisons(jobs: list[Job], root: Path) -> Iterator[Comparison]:
+    """The variants of each study with seeds, tested against its first."""
+    for _, group in itertools.groupby(jobs, key=lambda job: (job.study, job.data)):
+        if variants := {job.variant: folder.parent for job in group if (folder := job.folder(root))}:
+            yield tgkg.compare(variants)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -126,14 +141,16 @@ def main() -> None:
         job
         for pattern in args.studies
         for job in itertools.chain.from_iterable(map(jobs_of, STUDIES))
-        if all(map(fnmatch.fnmatchcase, job[:3], pattern.split("/")))
+        if all(map(fnmatch.fnmatchcase, job[:3], pattern.split("/"), strict=False))
     ]
     if not jobs:
         parser.error("no study matches")
     device = devices.choose_device(args.device)
-    with fresh_processes(args.jobs) as pool:
-        rows = pool.map(partial(perform, changes=parse_changes(args.set), device=device), jobs)
+    with tempfile.TemporaryDirectory() as scratch, fresh_processes(args.jobs) as pool:
+        root = Path(scratch)
+        rows = pool.map(partial(perform, changes=parse_changes(args.set), device=device, root=root), jobs)
         report(summarise(list(zip(jobs, rows, strict=True))), device, args.json)
+        print(*comparisons(jobs, root), sep="\n\n")
 
 
 if __name__ == "__main__":
