@@ -1,4 +1,4 @@
-"""A pretend ``cuda:0`` for a CPU build of torch on Linux. It patches torch for good: use a new process.
+"""A pretend ``cuda:0`` for Linux without a GPU. It patches torch for good: use a new process.
 
 Its tensors hold CPU data but count as CUDA tensors, so tgkg takes its real GPU branches, under CUDA's
 autocast. As a real card does, it refuses operations that mix devices, NumPy views, products of integers, and
@@ -14,7 +14,6 @@ from unittest import mock
 import torch
 import torch._dynamo  # it looks for GPUs when it is first imported, and must find none
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 COPIES = {"copy_", "_to_copy"}
 INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}
@@ -48,11 +47,25 @@ class GpuTensor(torch.Tensor):
         raise TypeError("can't convert cuda:0 device type tensor to numpy")
 
 
+# torch's own functions for trees would take most of the simulation's time.
 def tensors_in(tree):
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+    if isinstance(tree, torch.Tensor):
+        return [tree]
+    parts = tree.values() if type(tree) is dict else tree if type(tree) in (list, tuple) else ()
+    return [tensor for part in parts for tensor in tensors_in(part)]
+
+
+def mapped(function, tree):
+    if type(tree) is dict:
+        return {name: mapped(function, part) for name, part in tree.items()}
+    if type(tree) in (list, tuple):
+        return type(tree)([mapped(function, part) for part in tree])
+    return function(tree) if isinstance(tree, torch.Tensor) else tree
 
 
 def changed_by(operation, args, kwargs):
+    if not operation._schema.is_mutable:
+        return []
     parameters = operation._schema.arguments
     given = dict(zip([parameter.name for parameter in parameters], args, strict=False)) | kwargs
     return tensors_in([given.get(parameter.name) for parameter in parameters if parameter.is_write])
@@ -96,7 +109,9 @@ class Card(TorchDispatchMode):
             if strays or any(index.dtype == torch.bool for index in tensors_in(args[1])):
                 self.wait()
             strays = [value for value in tensors_in(args[2:3]) if value.is_cpu and value.dim()]
-        elif torch.Tag.pointwise in operation.tags or name in FILLS or name.startswith("_foreach"):
+        elif strays and (
+            torch.Tag.pointwise in operation.tags or name in FILLS or name.startswith("_foreach")
+        ):
             written = changed_by(operation, args, kwargs)  # a CPU scalar may only be read
             strays = [tensor for tensor in strays if tensor.dim() or any(tensor is one for one in written)]
         if strays and "device" not in kwargs:
@@ -120,20 +135,20 @@ class Card(TorchDispatchMode):
             self.overwritten += [
                 (frozen(old), old.host.clone()) for old in changed_by(operation, args, kwargs)
             ]
-        host_args, host_kwargs = tree_map_only(
-            GpuTensor, lambda tensor: tensor.host, (args, kwargs | on_host)
+        host_args, host_kwargs = mapped(
+            lambda tensor: getattr(tensor, "host", tensor), (args, kwargs | on_host)
         )
         result = operation(*host_args, **host_kwargs)
         if recording:
-            operands = tree_map_only(torch.Tensor, frozen, (args, kwargs | on_host))
+            operands = mapped(frozen, (args, kwargs | on_host))
             self.graph.kernels.append((operation, *operands, [part.detach() for part in tensors_in(result)]))
         if result is None or not to_gpu:
             return result
         if operation is torch.ops.aten.copy_.default:
             return args[0]
-        return return_and_correct_aliasing(
-            operation, args, kwargs, tree_map_only(torch.Tensor, GpuTensor, result)
-        )
+        result = mapped(GpuTensor, result)
+        is_new = not (is_view or operation._schema.is_mutable)
+        return result if is_new else return_and_correct_aliasing(operation, args, kwargs, result)
 
     @contextmanager
     def capture(self, graph, stream):
@@ -187,6 +202,8 @@ def simulated_gpu():
         "device_count": 1,
         "current_device": 0,
         "get_device_name": "simulated",
+        "get_device_capability": (9, 0),
+        "get_arch_list": ["sm_90"],
         "stream": nullcontext(),
         **dict.fromkeys(["_lazy_init", "manual_seed_all", "Stream", "current_stream"], mock.Mock()),
     }

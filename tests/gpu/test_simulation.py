@@ -7,9 +7,7 @@ import pytest
 import torch
 
 
-@pytest.mark.skipif(
-    sys.platform != "linux" or torch.backends.cuda.is_built(), reason="needs the CPU build of torch on Linux"
-)
+@pytest.mark.skipif(sys.platform != "linux" or torch.cuda.is_available(), reason="needs Linux without a GPU")
 def test_the_gpu_tests_pass_on_a_simulated_gpu():
     command = [
         sys.executable,

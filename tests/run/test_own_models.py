@@ -487,3 +487,16 @@ def test_opening_a_run_imports_only_what_is_named_or_installed(user, mine, monke
 def test_a_wrong_place_is_named(user, mine, place, message):
     user.runs(f"train ships.csv --model {place}", status=2)
     assert message in user.err
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports(tmp_path):
+    class Annotated(DistMult):
+        def __init__(self, settings: Unimported, num_entities, num_relations):  # noqa: F821
+            super().__init__(settings, num_entities, num_relations)
+
+    def score(s: Unimported, r, t):  # noqa: F821
+        return torch.zeros(len(s), run.data.num_entities)
+
+    run = train(Annotated, epochs=1, out=tmp_path / "run")
+    assert tgkg.load(tmp_path / "run", Annotated).evaluate()["test"] == run.evaluate()["test"]
+    assert tgkg.evaluation.Evaluator(run.data).rank(score).metrics()["hits@1"] == 0

@@ -77,7 +77,7 @@ class Points(RuleBasedStateMachine):
         try:
             with failing(*failure) if failure else nullcontext():
                 command()
-        except (KeyboardInterrupt, Killed):
+        except KeyboardInterrupt, Killed:
             return False
         except tgkg.InputError as error:
             assert failure and "full" in str(error)

@@ -83,9 +83,9 @@ class Ticks:
         first = calendar.moments(np.array([self.step(start)])).astype("datetime64[s]")
         if span.unit == "month":
             month = first.astype("datetime64[M]")
-            stop = (month + span.length) + (first - month)
+            stop = (month + np.timedelta64(span.length, "M")) + (first - month)
         else:
-            stop = first + span.length
+            stop = first + np.timedelta64(span.length, "s")
         if span.unit == calendar.unit:
             steps = span.length / calendar.length
         else:

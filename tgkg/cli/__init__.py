@@ -3,6 +3,7 @@
 import io
 import logging
 import sys
+import warnings
 from contextlib import suppress
 
 import typer
@@ -64,6 +65,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Runs one command. A user's mistake gets one message and exit status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal keeps its encoding; files and pipes get UTF-8
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+    warnings.filterwarnings("ignore", "`torch.jit.script` is")  # importing PyG calls it
     logger = logging.getLogger("tgkg")
     notices = logging.StreamHandler()
     notices.setFormatter(_Notices())

@@ -328,7 +328,7 @@ class TemporalDataset:
         facts = other.facts.renumbered(entity_ids, relation_ids)
         facts = replace(facts, edge_attr=_like(self.facts.edge_attr, facts.edge_attr, len(facts)))
         x = _like(self.x, other.x, other.num_entities)
-        if x is not None:
+        if x is not None and self.x is not None:
             newcomers = np.argsort(entity_ids)[np.sort(entity_ids) >= self.num_entities]
             x = np.concatenate([self.x, x[newcomers]])
         return replace(self, facts=facts, entities=entities, relations=relations, x=x)

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,8 +16,6 @@ from tgkg.data.dataset import TemporalDataset
 from tgkg.data.facts import Facts
 from tgkg.data.index import distinct, inverted
 from tgkg.data.vocabulary import Vocabulary, words_of
-
-Index = TypeVar("Index")
 
 _COLUMNS = ("subject", "relation", "_object", "time", "end", "row", "twin", "edge_attr", "weight")
 
@@ -183,7 +181,7 @@ class History:
         """The inverse of each relation."""
         return (relation + self.num_forward_relations) % self.num_relations
 
-    def index(self, build: Callable[..., Index], *arguments: Hashable) -> Index:
+    def index[Index](self, build: Callable[..., Index], *arguments: Hashable) -> Index:
         """``build(self, *arguments)``, computed once and kept."""
         key = (build, arguments)
         if key not in self._indexes:

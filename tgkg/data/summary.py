@@ -74,7 +74,7 @@ def name_twins(twins: list[list[str]], advice: str) -> None:
 
 def account_of(data: TemporalDataset) -> str:
     """Two lines on what a model is about to learn from."""
-    sizes = np.bincount(data.split)
+    sizes = np.bincount(data.split).tolist()
     splits = (
         f"{name} {first} to {last} ({counted(size, 'fact')})"
         for (name, (first, last)), size in zip(_split_times(data).items(), sizes, strict=True)

@@ -1,7 +1,6 @@
 """Turning scores into probabilities."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -97,7 +96,8 @@ def fit_calibration(scores: Tensor, relation: Tensor, answers: Tensor, num_relat
     if is_scored.sum() < _FEWEST_FOR_LINKS:
         return Calibration(temperature)
     rows = max(min(profile(answers.device).calibrated_cells // scores.size(1), len(answers)), 1)
-    parts = map(partial(_histograms, temperature=temperature), scores.split(rows), answers.split(rows))
+    chunks = zip(scores.split(rows), answers.split(rows), strict=True)
+    parts = (_histograms(*chunk, temperature=temperature) for chunk in chunks)
     counts, means, own = (torch.cat(part).cpu()[is_scored] for part in zip(*parts, strict=True))
     relation = relation.cpu()[is_scored]
     # In these units each parameter bends the loss about equally, so few steps find the best.

@@ -1,7 +1,7 @@
 """How many queries are scored at once."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,10 +15,8 @@ _MOST_OVERDRAFT = 2
 _MOST_QUERIES = 4096
 _JOINED_QUERIES = 512
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def of_many_times(score: Function) -> Function:
+def of_many_times[Function: Callable[..., Any]](score: Function) -> Function:
     """Marks a score function whose queries need not share a time. One that overrides it is not marked."""
     vars(score)["of_many_times"] = True
     return score

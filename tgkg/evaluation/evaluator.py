@@ -1,6 +1,7 @@
 """Ranks anyone's scores on a split."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from functools import cache, cached_property, lru_cache, partial
 from typing import Any
@@ -30,7 +31,8 @@ Score = Callable[..., Any]
 def _takes_history(score: Score) -> bool:
     """Whether it needs a fourth argument."""
     try:
-        inspect.signature(score.forward if isinstance(score, torch.nn.Module) else score).bind(0, 0, 0)
+        function = score.forward if isinstance(score, torch.nn.Module) else score
+        inspect.signature(function, annotation_format=Format.FORWARDREF).bind(0, 0, 0)
     except TypeError:
         return True
     return False

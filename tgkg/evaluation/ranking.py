@@ -97,7 +97,7 @@ class Ranking:
         relation = self.queries.relation % self.data.num_relations
         counts = np.bincount(relation)
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        return {self.data.relations[number]: self.metrics(relation == number) for number in order}
+        return {self.data.relations[number]: self.metrics(relation == number) for number in order.tolist()}
 
     def by_time(self) -> list[dict[str, Any]]:
         """The metrics of up to 40 consecutive periods, each under its first ``time``."""

@@ -149,7 +149,7 @@ def _settle_order(values: pa.Array, dates: Column, order: str | None) -> tuple[n
         best = min(under, key=lambda name: int((under[name] == UNKNOWN).sum()))
         misfits = under[best] == UNKNOWN
         all_fit_another = any(all("" in option or name in option for option in options) for name in ORDERS)
-        are_slips = misfits.mean() <= _MOST_IN_OTHER_ORDER and not all_fit_another
+        are_slips = float(misfits.mean()) <= _MOST_IN_OTHER_ORDER and not all_fit_another
         problem = f"is not a {best} date, as the others are taken to be. Correct it, or check --date-format."
         raise first_error(values, misfits[dates.codes], problem, are_slips)
     if len(fits) > 1 and "year-first" in fits:

@@ -37,7 +37,7 @@ def moment_of(year: int, month: int = 1, day: int = 1) -> int | None:
     cycles, year = divmod(year, 400)
     try:
         return (date(year + 400, month, day).toordinal() + (cycles - 1) * _CYCLE_DAYS - _EPOCH) * DAY
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -28,7 +28,7 @@ from tgkg.io.table import Table
 from tgkg.io.text import Opener, encoding_of
 from tgkg.io.typed_files import excel_table, json_table, parquet_table
 
-Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
+type Source = str | os.PathLike[str] | pd.DataFrame
 
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
 _NOT_A_TABLE = re.compile(
@@ -61,7 +61,7 @@ def _paths(source: "str | os.PathLike[str]") -> list[Path]:
     raise InputError(f"There is no file {source}. Check the path.")
 
 
-def are_several(sources: "Source | Sequence[Source]") -> bool:
+def are_several(sources: Source | Sequence[Source]) -> bool:
     """Whether ``sources`` name more than one file."""
     listed = sources if isinstance(sources, list | tuple) else [sources]
     return sum(len(_paths(source)) for source in listed if isinstance(source, str | os.PathLike)) > 1
@@ -102,7 +102,7 @@ class FileOptions:
             earlier_separator=options.get("separator"),
         )
 
-    def tables(self, sources: "Source | Sequence[Source]") -> Iterator[Table]:
+    def tables(self, sources: Source | Sequence[Source]) -> Iterator[Table]:
         """The tables in ``sources``, one by one."""
         for source in sources if isinstance(sources, list | tuple) else [sources]:
             if isinstance(source, pd.DataFrame):

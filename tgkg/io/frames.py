@@ -26,7 +26,7 @@ def text_of(value: Any) -> str:
 def _column_of(cells: pd.Series) -> Column:
     try:
         codes, distinct = pd.factorize(cells)
-    except (TypeError, NotImplementedError):  # lists and mappings cannot be hashed
+    except TypeError, NotImplementedError:  # lists and mappings cannot be hashed
         codes, distinct = pd.factorize(cells.astype(object).map(text_of, na_action="ignore"))
     if distinct.dtype.kind in "iuMU" or isinstance(distinct.dtype, pd.StringDtype):
         values = as_texts(pa.array(distinct))

@@ -4,6 +4,7 @@ import inspect
 import pkgutil
 import sys
 import tomllib
+from annotationlib import Format
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -75,9 +76,8 @@ def rebuild(plan: Mapping[str, Any], own_class: type[Model] | None = None) -> Mo
     kind = own_class or class_of(plan)
     settings = kind.settings_class.parse(plan["settings"])
     sizes = dict(plan["sizes"])
-    counts = [
-        name for name in ("num_entities", "num_relations") if name not in inspect.signature(kind).parameters
-    ]
+    named = inspect.signature(kind, annotation_format=Format.FORWARDREF).parameters
+    counts = [name for name in ("num_entities", "num_relations") if name not in named]
     return kind(settings, *[sizes.pop(name) for name in counts], **sizes)  # a class may call those anything
 
 

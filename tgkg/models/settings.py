@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
-from types import NoneType, UnionType
+from types import NoneType
 from typing import Annotated, Any, Literal, NamedTuple, Self, Union, get_args, get_origin, get_type_hints
 
 from tgkg.errors import InputError, require_choice
@@ -72,7 +72,7 @@ def _checked(name: str, value: Any, hint: Any) -> Any:
         spelled = str(value) if str(value) in choices else _CONSTANTS.get(str(value), str(value))
         require_choice(f"value of {name}", spelled, choices)
         return choices[spelled]
-    if origin in (Union, UnionType):
+    if origin is Union:
         return _one_of(name, value, get_args(hint))
     if origin in (tuple, list) and value is not None:
         return _several(name, value, origin, get_args(hint))
@@ -82,7 +82,7 @@ def _checked(name: str, value: Any, hint: Any) -> Any:
     bounds = bounds if isinstance(bounds, Range) else Range(-math.inf)
     try:
         value = _BOOLEANS[str(value).lower()] if kind is bool else kind(str(value))
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise InputError(f"The setting {name} takes {_KINDS[kind]}, not {value!r}.") from None
     if not (math.isfinite(value) and bounds.low <= value <= bounds.high):
         span = f"at least {bounds.low}" if bounds.high == math.inf else f"from {bounds.low} to {bounds.high}"

@@ -131,5 +131,5 @@ def note_absent(known: TemporalDataset, gone: TemporalDataset) -> None:
     if len(absent):
         logger.warning(
             f"The run does not hold {len(absent):,} of the facts to remove, "
-            f"such as {_shown(gone, absent[0])}."
+            f"such as {_shown(gone, int(absent[0]))}."
         )

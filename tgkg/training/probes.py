@@ -120,7 +120,7 @@ class Probe:
         """So that nothing that a call keeps on the model, or in its class's dicts, reaches the next."""
         try:
             other = copy.deepcopy(model)
-        except (RuntimeError, TypeError):  # it holds a tensor with a gradient function, or an open resource
+        except RuntimeError, TypeError:  # it holds a tensor with a gradient function, or an open resource
             other = making.remade(model, self.assessor.history("train"))
         for name in dir(type(model)):
             if isinstance(shared := getattr(type(model), name, None), dict) and not name.startswith("__"):

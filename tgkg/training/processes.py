@@ -3,7 +3,7 @@
 import atexit
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -13,8 +13,6 @@ from tgkg.data.history import Batch, History
 from tgkg.devices import profile
 from tgkg.errors import InputError
 from tgkg.models.base import distinct_queries
-
-Value = TypeVar("Value")
 
 
 def join(device: torch.device) -> None:
@@ -34,7 +32,7 @@ def number() -> int:
     return dist.get_rank() if dist.is_initialized() else 0
 
 
-def from_first(compute: Callable[[], Value]) -> Value:
+def from_first[Value](compute: Callable[[], Value]) -> Value:
     """The result of calling ``compute`` in process 0 only. A user's mistake is raised in all."""
     if count() == 1:
         return compute()

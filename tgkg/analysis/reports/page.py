@@ -82,7 +82,7 @@ def _section(runs: Sequence[Run], within: str | int | None) -> dict[str, Any]:
         ),
         "charts": figures,
         "baseline": runs[0].metrics["baseline"],
-        "runs": list(map(_column, runs, charts.run_names(runs), range(len(runs)))),
+        "runs": list(map(_column, runs, charts.run_names(runs), range(len(runs)), strict=True)),
     }
 
 

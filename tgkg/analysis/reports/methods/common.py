@@ -1,7 +1,5 @@
 """What the methods' pictures share."""
 
-from typing import TypeVar
-
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -9,13 +7,11 @@ from tgkg.analysis.reports.drawing import NoPicture, commonest
 from tgkg.models.base import Model
 from tgkg.run.run import Run
 
-Kind = TypeVar("Kind", bound=Model)
-
 MAPPED = 500
 """The most vectors that t-SNE is given."""
 
 
-def model_of(run: Run, kind: type[Kind]) -> Kind:
+def model_of[Kind: Model](run: Run, kind: type[Kind]) -> Kind:
     """The run's model, which must be of this ``kind``."""
     if not isinstance(run.model, kind):
         raise NoPicture(f"This picture shows a {kind.__name__}, but the run's model is {run.name}.")
