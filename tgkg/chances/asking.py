@@ -290,16 +290,16 @@ def surprises(
 def _reason(outlook: Outlook, fact: Tensor) -> str:
     """What was known of a fact before the origin, in words."""
     past = outlook.past
-    earlier = past.tick < outlook.origin
-    ticks = past.tick[earlier & (past.key == fact)]
+    ticks = past.tick[(past.tick < outlook.origin) & (past.key == fact)]
     if len(ticks):
         last = past.ticks.labels(range(int(ticks.max()), outlook.origin))["time"]
         return f"It had happened in {counted(len(ticks), 'step')}, last in that of {last}."
-    subject, _, object_ = past.triple(fact)
+    subject, _, object_ = past.triple(fact.view(1))
+    origin = torch.tensor([outlook.origin])
     for role, entity in (("subject", subject), ("object", object_)):
-        if not (earlier & ((past.subject == entity) | (past.object == entity))).any():
+        if not past.entities.before(entity, origin).any():
             return f"Its {role} had never occurred."
-    has_met = (earlier & (past.meeting(past.subject, past.object) == past.meeting(subject, object_))).any()
+    has_met = past.meetings.before(past.meeting(subject, object_), origin).any()
     return "It had never happened" + (
         ", though the two had met." if has_met else ", and the two had never met."
     )

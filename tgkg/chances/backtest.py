@@ -20,7 +20,7 @@ _FEWEST_HITS = 10  # among the 100 likeliest facts, for a verdict to speak of so
 def _counts(forecaster: Forecaster, windows: list[range]) -> dict[str, Any]:
     """Expected against actual numbers: of all facts, and of the commonest relations' facts."""
     past = forecaster.past
-    totals = torch.bincount(past.relation[past.tick < windows[0].start])
+    totals = torch.bincount(past.triple(past.key[past.tick < windows[0].start])[1])
     common = totals.topk(min(_COUNTED_RELATIONS, int(totals.count_nonzero()))).indices.tolist()
     rows = [
         {**forecaster.ticks.labels(window), **forecaster.count(pattern, window.start, window)}

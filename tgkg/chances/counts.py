@@ -29,9 +29,9 @@ class Count(NamedTuple):
 
 def series_of(past: Past, pattern: Pattern, ticks: range) -> np.ndarray:
     """The number of facts that fit at each of the ``ticks``."""
-    chosen = pattern.matches((past.subject, past.relation, past.object))
-    chosen &= (past.tick >= ticks.start) & (past.tick < ticks.stop)
-    return np.bincount(past.tick[chosen].numpy() - ticks.start, minlength=len(ticks))
+    inside = (past.tick >= ticks.start) & (past.tick < ticks.stop)
+    chosen = pattern.matches(past.triple(past.key[inside]))
+    return np.bincount(past.tick[inside][chosen].numpy() - ticks.start, minlength=len(ticks))
 
 
 def _so_far(values: np.ndarray, kept: float = 1.0) -> np.ndarray:

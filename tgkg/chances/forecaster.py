@@ -62,8 +62,7 @@ def fit_for(predictor: Predictor, ticks: Ticks) -> fitting.Fitted:
             f"after them, so about 8 steps of data. This run trained on {counted(valid.start, 'step')}. "
             "Add more dates, or use a shorter --step."
         )
-    earlier = predictor.facts[predictor.facts.time < ticks.step(valid.stop)]
-    view = View(predictor, ticks, earlier)
+    view = View(predictor, ticks, predictor.facts[predictor.facts.time < ticks.step(valid.stop)])
     with torch.inference_mode(False), torch.enable_grad():
         return fitting.fit(view.past, view.scores, valid)
 

@@ -11,7 +11,7 @@ from tgkg.chances.networks import ChanceNetworks, Curve, Estimates, Odds
 from tgkg.chances.past import WIDTH, Inputs, Past
 
 Scores = Callable[[Tensor, int], Iterator[tuple[slice, Tensor]]]
-"""Gives a model's logits ``[pairs, entities]`` at an origin, in chunks, on the model's device."""
+"""Gives a model's logits ``[pairs, entities]`` at an origin, on its device, in chunks that we may change."""
 
 _LEAST_LOG_SHARE = -20.0
 _RULED_OUT = -21.0  # the log-share of an entity that is unseen, or of an impossible kind
@@ -87,9 +87,9 @@ class Outlook:
     def _share_rows(self, pairs: Tensor) -> Iterator[tuple[slice, Tensor]]:
         """The log-shares of the entities that had occurred by the origin."""
         for chunk, logits in self.scores(pairs, self.origin) if len(pairs) else ():
-            masked = logits.float().masked_fill(self._unseen.to(logits.device), -math.inf)
-            shares = masked.log_softmax(1).clamp_(min=_LEAST_LOG_SHARE)
-            yield chunk, shares.masked_fill_(masked.isneginf(), _RULED_OUT)
+            is_out = logits.masked_fill_(self._unseen.to(logits.device), -math.inf).isneginf()
+            shares = logits.copy_(logits.log_softmax(1)).clamp_(min=_LEAST_LOG_SHARE)
+            yield chunk, shares.masked_fill_(is_out, _RULED_OUT)
 
     def _shares(self, pairs: Tensor, targets: Tensor) -> Tensor:
         """The log-share of each target among its pair's answers."""

@@ -110,7 +110,7 @@ class Past:
         tick = (facts.time - ticks.first) // ticks.size
         rows = first_of_each([tick, *facts.triple])
         rows = rows[tick[rows] >= 0]
-        self.subject, self.relation, self.object, self.tick = (
+        subject, relation, object_, self.tick = (
             torch.from_numpy(column[rows]) for column in (*facts.triple, tick)
         )
         distinct_ticks, place = np.unique(tick[rows], return_inverse=True)
@@ -130,12 +130,12 @@ class Past:
                 counts,
             )
 
-        self.key = self.fact(self.subject, self.relation, self.object)
+        self.key = self.fact(subject, relation, object_)
         self.facts = Stream(self.key, self.tick, self.decay, phases)
         self.pairs = Stream(torch.cat(self.ends(self.key)), self.tick, self.decay, phases)
-        self.entities = Stream(torch.cat([self.subject, self.object]), self.tick, self.decay)
-        self.meetings = Stream(self.meeting(self.subject, self.object), self.tick, self.decay)
-        self.relations = tallied(self.relation)
+        self.entities = Stream(torch.cat([subject, object_]), self.tick, self.decay)
+        self.meetings = Stream(self.meeting(subject, object_), self.tick, self.decay)
+        self.relations = tallied(relation)
         self.everything = tallied(torch.zeros_like(self.key))
 
     def fact(self, subject: Tensor, relation: Tensor, target: Tensor) -> Tensor:

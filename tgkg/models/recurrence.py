@@ -27,13 +27,18 @@ class RecurrenceSettings(Settings):
 
 
 class _Counts:
-    """Decayed counts of each entry's object under its ``prefix``: a query, or a relation."""
+    """Decayed counts of each entry's object under its prefix: its query, or only its relation."""
 
-    def __init__(self, history: History, decay: Decay, prefix: Tensor) -> None:
+    def __init__(self, history: History, decay: Decay, by_query: bool) -> None:
         self.history = history
         self.decay = decay
-        self.keys = prefix * history.num_entities + history.object
-        self.traces = Traces(self.keys, *history.bounds, decay)
+        self._subject_stride = history.num_relations * by_query
+        self.traces = Traces(self._keys(slice(None)), *history.bounds, decay)
+
+    def _keys(self, entries: Tensor | slice) -> Tensor:
+        history = self.history
+        prefix = history.subject[entries] * self._subject_stride + history.relation[entries]
+        return prefix * history.num_entities + history.object[entries]
 
     def redecay(self, decay: Decay) -> None:
         self.decay = decay
@@ -49,7 +54,7 @@ class _Counts:
         for entry in () if hidden is None else (hidden, history.twin[hidden]):
             start, end = (bound[entry] for bound in history.bounds)
             weight = self.decay(start, end, time).sum(1)
-            count = (count - weight[owner] * (keys == self.keys[entry][owner])).clamp_(min=0)
+            count = (count - weight[owner] * (keys == self._keys(entry)[owner])).clamp_(min=0)
         return owner, keys % size, count
 
 
@@ -95,8 +100,7 @@ class Recurrence(Model):
                 for part in (counts := kept.popitem()[1]):
                     part.redecay(decay)
             else:
-                query = history.subject * history.num_relations + history.relation
-                counts = _Counts(history, decay, query), _Counts(history, decay, history.relation)
+                counts = _Counts(history, decay, by_query=True), _Counts(history, decay, by_query=False)
             kept[scale] = counts
         return counts
 

@@ -43,14 +43,16 @@ def logits_of(
     ``asked`` is ``[queries, 3]``: rows of source, relation and time, sorted by time.
     """
     columns = torch.tensor(asked.T.copy(), device=history.device)
-    for chunk in chunks(
-        asked[:, 2], history.num_entities, history.task, history.device, takes_many_times(model.score)
-    ):
-        source, relation, time = columns[:, chunk]
+
+    def logits_for(source: Tensor, relation: Tensor, time: Tensor) -> Tensor:
         scores = torch.as_tensor(model.score(source, relation, time, history), device=history.device)
         require_numbers(scores)
         logits = calibration(scores, relation)
-        yield chunk, logits if adjust is None else adjust(logits, source, relation, time)
+        return logits if adjust is None else adjust(logits, source, relation, time)
+
+    is_mixed = takes_many_times(model.score)
+    for chunk in chunks(asked[:, 2], history.num_entities, history.task, history.device, is_mixed):
+        yield chunk, logits_for(*columns[:, chunk])  # no large temporary outlives its chunk
 
 
 def _best(weights: np.ndarray, top: int) -> list[tuple[int, float, int]]:

@@ -36,13 +36,18 @@ class Cautions:
     Args:
         model: The trained model.
         data: All known facts.
-        learned: The facts that the weights learned from.
+        learned: Gives the facts that the weights learned from.
         next_step: The step for which a forecast's probabilities were checked.
         heeds_ends: Whether answers use the known ends that lie after the present.
     """
 
     def __init__(
-        self, model: Model, data: TemporalDataset, learned: Facts, next_step: int, heeds_ends: bool
+        self,
+        model: Model,
+        data: TemporalDataset,
+        learned: Callable[[], Facts],
+        next_step: int,
+        heeds_ends: bool,
     ) -> None:
         self.model = model
         self.data = data
@@ -55,13 +60,14 @@ class Cautions:
     def _trained(self) -> tuple[np.ndarray, np.ndarray]:
         """Whether the weights know each entity, and each relation. An inductive model needs no entity's."""
         entities = np.full(self.data.num_entities, self.model.inductive)
-        entities[self.learned.subject] = entities[self.learned.object] = True
-        return entities, np.bincount(self.learned.relation, minlength=self.data.num_relations) > 0
+        learned = self.learned()
+        entities[learned.subject] = entities[learned.object] = True
+        return entities, np.bincount(learned.relation, minlength=self.data.num_relations) > 0
 
     @cached_property
     def _last_learned(self) -> int:
         """The last step that the weights saw, strays apart."""
-        times = self.learned.time
+        times = self.learned().time
         return int(times[times < self.next_step].max(initial=times.min()))
 
     def __call__(

@@ -1,6 +1,6 @@
 """Predictions in the user's own names and dates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import groupby
 from operator import attrgetter
@@ -70,7 +70,7 @@ class Predictor:
     Args:
         model: The trained model.
         data: All known facts. Those with a name that the model cannot score are left out of its history.
-        learned: The facts that its weights learned from.
+        learned: Gives the facts that its weights learned from.
         unit: The median gap between training snapshots.
         calibration: Turns its scores into probabilities.
         device: The model's device.
@@ -81,7 +81,7 @@ class Predictor:
         self,
         model: Model,
         data: TemporalDataset,
-        learned: Facts,
+        learned: Callable[[], Facts],
         unit: float,
         calibration: Calibration,
         device: torch.device,

@@ -1,7 +1,7 @@
 """A run's chances: fitted once, kept in its folder, and joined to whatever it knows."""
 
 import logging
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,11 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
+def _recycling(run: "Run") -> AbstractContextManager[None]:
+    """On a large graph, the gaps between the indexes would hold some GiB of pages."""
+    return memory.recycling_memory() if len(run.data.split) <= memory.MANY_FACTS else nullcontext()
+
+
 class Foresight:
     """The chances of one state of a run. An update makes a new one."""
 
@@ -45,7 +50,8 @@ class Foresight:
     def _predictor(self, model: Model, data: Any) -> Predictor:
         run = self.run
         calibration = Calibration() if self.uses_baseline_shares else Calibration.of(run.record)
-        return Predictor(model, data, run.data.part("train"), run.data.unit, calibration, run.device)
+        learned = partial(run.data.part, "train")
+        return Predictor(model, data, learned, run.data.unit, calibration, run.device)
 
     @cached_property
     def checked_model(self) -> Model:
@@ -65,7 +71,7 @@ class Foresight:
 
     def fit(self) -> Fitted:
         """Fits anew, and keeps nothing."""
-        with devices.seeded(0, self.run.device), memory.explaining_memory_errors(), memory.recycling_memory():
+        with devices.seeded(0, self.run.device), memory.explaining_memory_errors(), _recycling(self.run):
             predictor = self.checked_predictor()
             fitted = fit_for(predictor, self.ticks)
             predictor.history.forget_indexes()
@@ -106,7 +112,7 @@ def forecast_rows(run: "Run", ask: asking.Ask, counts: bool = False, what_if: An
     """What :meth:`tgkg.Run.forecast` gives, as plain values."""
     before = run.foresight.forecaster
     after = before if what_if is None else run.what_if(what_if, accept_jump=True).foresight.forecaster
-    with devices.using(run.device), memory.explaining_memory_errors(), memory.recycling_memory():
+    with devices.using(run.device), memory.explaining_memory_errors(), _recycling(run):
         if not counts:
             rows = asking.forecast(after, ask)
             return rows if what_if is None else asking.with_chances_before(rows, before, after, ask)

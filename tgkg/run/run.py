@@ -7,7 +7,7 @@ import os
 import platform
 from collections.abc import Mapping
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -115,7 +115,7 @@ class Run(Evaluations, Forecasts):
         return kept
 
     def _predictor_for(self, known: TemporalDataset) -> Predictor:
-        learned = self.data.part(*self.learned)
+        learned = partial(self.data.part, *self.learned)
         return Predictor(
             self.model,
             known,

@@ -21,9 +21,9 @@ from tgkg.models.registry import blueprint, is_registered
 from tgkg.models.weights import checksum, trainable, weights_of
 from tgkg.training import processes
 from tgkg.training.kept_scores import KeptScores
+from tgkg.training.memory import MANY_FACTS
 
 _CALIBRATION_CELLS = 2**25  # past this many scores, calibration samples its queries
-_MOST_INDEXED_TWICE = 2_000_000  # facts, past which only the history in use keeps its indexes
 _KEPT_CELLS = 2**27
 _FEWEST_QUERIES = 128
 
@@ -44,7 +44,7 @@ class Assessor:
 
     def history(self, *splits: str) -> History:
         """The history of the named splits, built once. No other fact can be reached from it."""
-        if len(self.data.split) > _MOST_INDEXED_TWICE:
+        if len(self.data.split) > MANY_FACTS:  # only the history in use keeps its indexes
             for other in self._histories.keys() - {splits}:
                 self._histories[other].forget_indexes()
         if splits not in self._histories:

@@ -16,7 +16,8 @@ from tgkg.training import processes
 # Shares of the whole time.
 _RANKING = 0.12
 _CHOOSING = 0.015  # for one validation
-_CHANCES = 0.2
+_CHANCES = 0.25
+_OVERRUN = 0.05  # that is better than leaving chances for later
 _LEAST_TRAINING = 0.2
 _FEWEST_QUERIES = 400  # of a split that is sampled
 _FIRST_TRIAL = 64  # queries
@@ -26,6 +27,7 @@ _INDEXING = 60
 _CHANCE_INDEXING = 40
 _CHANCE_QUERIES = 20_000  # that fitting chances scores, at most
 _CHANCE_CELLS = 2**31
+_CHANCE_PASSES = 24  # over a score, in which ranking makes one
 _CHANCE_NETWORKS = 3.0  # seconds
 _LONG = 60  # seconds, from which a run says what it will take
 
@@ -70,9 +72,9 @@ class Budget:
         """The seconds until the time is up."""
         return self._whole - (time.perf_counter() - self._started)
 
-    def _guessed(self, queries: float) -> float:
+    def _guessed(self, queries: float, passes: int = 1) -> float:
         """The time to score queries that share their times."""
-        return queries * (_SCORING * self.query_seconds + self._entities * self._cell_seconds)
+        return queries * (_SCORING * self.query_seconds + passes * self._entities * self._cell_seconds)
 
     def _scoring(self, queries: float) -> float:
         return queries * self._ranked_seconds or self._guessed(queries)
@@ -82,10 +84,11 @@ class Budget:
         if not self._has_chances:
             return 0.0
         queries = min(_CHANCE_QUERIES, _CHANCE_CELLS / self._entities)
-        return _CHANCE_NETWORKS + _CHANCE_INDEXING * self.sorting_seconds + self._guessed(queries)
+        scoring = self._guessed(queries, _CHANCE_PASSES)
+        return _CHANCE_NETWORKS + _CHANCE_INDEXING * self.sorting_seconds + scoring
 
     def _reserved_for_chances(self) -> float:
-        return min(self._chances, _CHANCES * self._whole)
+        return self._chances if self._chances <= _CHANCES * self._whole else 0.0
 
     def training_left(self) -> float:
         """The seconds that training may still take."""
@@ -118,7 +121,7 @@ class Budget:
 
     def allows_chances(self) -> bool:
         """Whether fitting chances now would end about in time."""
-        return not self._has_chances or self._chances <= self.left + _CHANCES * self._whole / 2
+        return not self._has_chances or self._chances <= self.left + _OVERRUN * self._whole
 
     def announce(self, training_seconds: float, epochs: int, say: Callable[[str], None]) -> None:
         """Says what a long run will take."""

@@ -10,6 +10,8 @@ import torch
 
 from tgkg.errors import InputError
 
+MANY_FACTS = 2_000_000  # past this, memory is saved at some cost in time
+
 _BLOCK_BYTES = 31 * 2**20  # glibc's moving threshold rises to 32 MiB at most
 _MOST_RESERVED_BYTES = 2**33
 _FULL_MEMORY = ("allocate memory", "not enough memory", "bad_alloc", "bad allocation")

@@ -1,6 +1,8 @@
 """What has happened at the same hour, weekday or month as the step that is asked."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
@@ -38,10 +40,13 @@ class Seasons:
         self.tables = tables
         self.calendar = calendar
         self.cycles = cycles
-        for cycle, phase in zip(cycles, self.phases(tables.history.time), strict=True):
-            for table in ("triple", "answer"):
-                slot, _ = tables.traces[table].find(tables.keys[table])
-                tables.add(f"{table} by {cycle}", slot * CYCLES[cycle][0] + phase)
+        for cycle, table in product(cycles, ("triple", "answer")):
+            tables.add(f"{table} by {cycle}", partial(self._keys_in_phase, table, cycle))
+
+    def _keys_in_phase(self, table: str, cycle: str) -> Tensor:
+        tables = self.tables
+        slot, _ = tables.traces[table].find(tables.keys_of[table]())
+        return slot * CYCLES[cycle][0] + self.phases(tables.history.time)[self.cycles.index(cycle)]
 
     def phases(self, time: Tensor) -> Tensor:
         """``[cycles, times]``."""

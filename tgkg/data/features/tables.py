@@ -1,6 +1,8 @@
 """The traces of a history's triples, answers and entities, with any one fact hidden."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -68,6 +70,15 @@ class Met(NamedTuple):
     of_link: Tensor  # [links]
 
 
+def _triples(history: History) -> Tensor:
+    pair = history.subject * history.num_entities + history.object
+    return pair * history.num_relations + history.relation
+
+
+def _answers(history: History) -> Tensor:
+    return history.relation * history.num_entities + history.object
+
+
 class TraceTables:
     """Looks up traces in the tables ``triple`` of (s, o, r), ``answer`` of (r, o), and ``entity`` of (o).
 
@@ -81,19 +92,18 @@ class TraceTables:
         self.walk_channels = self._sums(channels.walks)  # [channels, walks]
         self.mix_channels = self.walk_channels[:, _MIX_WALK]  # [channels]
         self._broad_channels = self._sums(channels.broad)  # [channels, broad]
-        pair = history.subject * history.num_entities + history.object
-        self.keys: dict[str, Tensor] = {  # each [entries]
-            "triple": pair * history.num_relations + history.relation,
-            "answer": history.relation * history.num_entities + history.object,
-            "entity": history.object,
-        }
-        self.traces = {table: Traces(key, *history.bounds, self.decay) for table, key in self.keys.items()}
+        self.traces: dict[str, Traces] = {}
+        self.keys_of: dict[str, Callable[[], Tensor]] = {}  # each gives [entries]
+        self._kept_keys: dict[str, Tensor] = {}  # they are large, and needed only to hide facts
+        self.add("triple", partial(_triples, history))
+        self.add("answer", partial(_answers, history))
+        self.add("entity", partial(getattr, history, "object"))
         self._last_activity: tuple[Tensor, Tensor] | None = None  # times, and all entities' traces at them
 
-    def add(self, table: str, keys: Tensor) -> None:
-        """Makes one more table, from a key for each entry."""
-        self.keys[table] = keys
-        self.traces[table] = Traces(keys, *self.history.bounds, self.decay)
+    def add(self, table: str, keys_of: Callable[[], Tensor]) -> None:
+        """Makes one more table, from a function that gives a key for each entry."""
+        self.keys_of[table] = keys_of
+        self.traces[table] = Traces(keys_of(), *self.history.bounds, self.decay)
 
     def _sums(self, groups: Sums) -> Tensor:
         """The matrix that adds up each group of channels."""
@@ -110,8 +120,10 @@ class TraceTables:
         """Takes the hidden facts out of the ``traces`` of ``keys``, in place."""
         if hidden is None:
             return traces
-        own_key = self.keys[table][hidden]
-        inverse_key = self.keys[table][self.history.twin[hidden]]
+        if table not in self._kept_keys:
+            self._kept_keys[table] = self.keys_of[table]()
+        own_key = self._kept_keys[table][hidden]
+        inverse_key = self._kept_keys[table][self.history.twin[hidden]]
         copies = (keys == own_key).long() + (keys == inverse_key)  # [rows]: how often a trace counts its fact
         changed = copies.nonzero()[:, 0]
         start, end = (bound[hidden[changed]] for bound in self.history.bounds)

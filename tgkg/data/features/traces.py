@@ -1,5 +1,7 @@
 """Decayed counts of facts, stored so that a look-up at any time is one search and one multiply."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
@@ -117,7 +119,6 @@ class Traces:
         self, key: Tensor, start: Tensor, end: Tensor, decay: Decay, weight: Tensor | None = None
     ) -> None:
         self.keys, slot = distinct(key)
-        self._counts = torch.bincount(slot)
         self._past = _RunningSums(slot, end, decay, weight)
         self.by_time = self._past.index
         self.earliest = self.by_time.time_at(
@@ -125,6 +126,11 @@ class Traces:
         )
         # Facts that start later are the past of a reversed time.
         self._future = _RunningSums(slot, -start, decay) if decay.two_sided else None
+
+    @cached_property
+    def _counts(self) -> Tensor:
+        """The facts in each slot."""
+        return torch.bincount(self.by_time.keys // self.by_time.stride)
 
     def redecay(self, decay: Decay) -> None:
         """Changes to other scales, which is quicker than sorting the facts anew."""
