@@ -222,6 +222,7 @@ def simulated_gpu():
             manual_seed=card.set_generator_state,
         ),
         torch.autograd.set_multithreading_enabled(False),
+        torch.backends.cudnn.flags(enabled=False),  # its operations have no CPU kernel
         card,
     ):
         yield
