@@ -1,9 +1,10 @@
-"""Everything but training, on a CPU: start-up, reading, transforms, saving, prediction and update.
+"""Everything but training, on a CPU: start-up, reading, transforms, forecasts, updates and evaluations.
 
 Each is timed on generated data, and again with ten times the facts, the entities and the snapshots.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ from common import Row, fresh_processes, peak_gib, report, seconds
 
 import tgkg
 from tgkg.data import History
+from tgkg.loader import WindowLoader
 from tgkg.models.registry import choose_settings, model_class
 from tgkg.training import memory
 from tgkg.transforms import AddInverseFacts, RelationCorrespondenceGraph, SpliMe, TWDGraph
@@ -28,7 +30,7 @@ CPU = torch.device("cpu")
 
 def _table(facts: int, entities: int, snapshots: int) -> pd.DataFrame:
     table = tgkg.io.to_pandas(tgkg.datasets.generate(facts, entities, 20, snapshots))
-    dates = (np.datetime64("2000-01-01") + np.arange(snapshots)).astype(str)
+    dates = (np.datetime64("2000-01-01") + np.arange(snapshots).astype("timedelta64[D]")).astype(str)
     return table[["subject", "relation", "object"]].assign(time=dates[table["time"].to_numpy(int)])
 
 
@@ -45,9 +47,12 @@ def _library_jobs(folder: Path, facts: int, entities: int, snapshots: int) -> di
     is_new = table["time"] == table["time"].max()
     table[~is_new].to_csv(folder / "events.csv", index=False)
     data = tgkg.read_table(folder / "events.csv")
-    run, graph, queries = _untrained(data, "trace"), data.train, table[["subject", "relation"]][~is_new]
-    queries = queries.sample(10_000, replace=True, random_state=0)
+    run = tgkg.train(data, epochs=0, device=CPU, progress=False)
+    baseline = tgkg.train(data, "recurrence", device=CPU, progress=False)
+    graph = data.train
+    queries = table[["subject", "relation"]][~is_new].sample(10_000, replace=True, random_state=0)
     run.predict(*queries.iloc[0])
+    run.forecast()
     return {
         "read": partial(tgkg.read_table, folder / "events.csv"),
         "describe": lambda: tgkg.describe(replace(data)),
@@ -61,7 +66,21 @@ def _library_jobs(folder: Path, facts: int, entities: int, snapshots: int) -> di
         "load": partial(tgkg.load, folder / "run", device=CPU),
         "1 prediction": partial(run.predict, *queries.iloc[0]),
         "10,000 predictions": partial(run.predict, queries=queries),
-        "update": partial(run.update, table[is_new]),
+        "fitting chances": lambda: run.foresight.fit(),
+        "forecast": run.forecast,
+        "forecast of counts": partial(run.forecast, counts=True),
+        "backtest": run.backtest,
+        "surprises": run.surprises,
+        "ranks": run.ranks,
+        "evaluate a sample": partial(run.evaluate, sample=1000),
+        "compare": partial(tgkg.compare, [run, baseline]),
+        "warm start": partial(tgkg.train, data, init=run, epochs=0, device=CPU, progress=False),
+        "WindowLoader": lambda: list(WindowLoader(data, "train", window=3)),
+        "from_pyg": partial(tgkg.io.from_pyg, graph),
+        "what-if": lambda: run.what_if(table[is_new]).predict(*queries.iloc[0]),
+        "dry run": partial(run.update, table[is_new], dry_run=True),
+        "update and undo": lambda: (run.update(table[is_new]), run.update(undo=True)),
+        "remove and undo": lambda: (run.update(remove=table[~is_new].tail(100)), run.update(undo=True)),
     }
 
 
@@ -82,7 +101,7 @@ def growth(facts: int = 30_000, entities: int = 2_000, snapshots: int = 200) -> 
             for name, job in _library_jobs(Path(folder), *size).items():
                 times: list[float] = []
                 with memory.recycling_memory():
-                    while len(times) < 12 and sum(times) < 3:
+                    while len(times) < 12 and sum(times) < 1:
                         times.append(seconds(job))
                 rows.setdefault(name, {"operation": name})[label] = min(times)
                 if name.startswith("TWD"):  # its result grows faster than the facts, as paths multiply
@@ -91,39 +110,53 @@ def growth(facts: int = 30_000, entities: int = 2_000, snapshots: int = 200) -> 
     return list(rows.values())
 
 
-def commands() -> list[Row]:
-    """Seconds of each command on the sample, from a new process to its exit."""
+def _command_seconds(name: str) -> dict[str, float]:
+    data = tgkg.load_dataset(name)
+    fact = data.named(len(data.facts) - 1)
+    ask = ["--subject", fact["subject"], "--relation", fact["relation"]]
     lines = [
         "--help",
-        "describe baseball",
-        "splime baseball --method merge --out triples",
-        "train baseball --out run",
+        "describe DATA",
+        "splime DATA --method merge --task forecast --out triples",
+        "train DATA --out run",
+        "train DATA --model recurrence --out baseline",
         "evaluate run",
-        "predict run --subject ichiro_suzuki --relation played_for",
-        "predict run --subject ichiro_suzuki --relation played_for --explain",
-        "update run new.csv",
+        "evaluate run --ranks ranks.csv",
+        "compare run baseline",
+        "predict run ASK",
+        "predict run ASK --explain",
+        "forecast run",
+        "forecast run --explain",
+        "forecast run --counts",
+        "forecast run --what-if new.csv",
+        "backtest run",
+        "surprises run",
         "export run",
         "report run",
+        "update run new.csv --dry-run",
+        "update run new.csv",
+        "update run --list",
+        "update run --undo",
     ]
+    times = {}
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "new.csv").write_text(
-            "subject,relation,object,time\nA Rookie,played for,Boston Red Sox,2030\n"
-        )
-        call = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
-        return [
-            {
-                "command": line,
-                "s": seconds(
-                    partial(
-                        call, [sys.executable, "-m", "tgkg", *line.split(), *_ON_CPU.get(line.split()[0], [])]
-                    )
-                ),
-            }
-            for line in lines
-        ]
+        pd.DataFrame([fact | {"subject": "A newcomer"}]).to_csv(Path(folder, "new.csv"), index=False)
+        for line in lines:
+            words = [part for word in line.split() for part in {"DATA": [name], "ASK": ask}.get(word, [word])]
+            command = [sys.executable, "-m", "tgkg", *words]
+            options = {"cwd": folder, "env": os.environ | {"CUDA_VISIBLE_DEVICES": ""}}
+            times[line] = seconds(
+                partial(subprocess.run, command, check=True, capture_output=True, **options)
+            )
+    return times
 
 
-_ON_CPU = {name: ["--device", "cpu"] for name in ("train", "evaluate", "predict")}
+def commands() -> list[Row]:
+    """Seconds of each command on a small and a larger graph, from a new process to its exit."""
+    times = {name: _command_seconds(name) for name in ("baseball", "ICEWS14s")}
+    return [
+        {"command": line} | {name: own[line] for name, own in times.items()} for line in times["baseball"]
+    ]
 
 
 def single_predictions(forecasting: str, completion: str) -> list[Row]:
