@@ -89,3 +89,14 @@ def test_a_long_run_says_early_what_it_will_take(clock, capsys):
 def test_minutes_must_be_a_time(minutes):
     with pytest.raises(InputError, match="--minutes takes a number above 0"):
         train("trace", minutes=minutes)
+
+
+@pytest.mark.parametrize(("minutes", "fits"), [(60, True), (5, False)])
+def test_time_is_kept_for_chances_only_if_they_fit_in_it(clock, minutes, fits):
+    large = SimpleNamespace(num_entities=10**6, split=[0, 1, 2], task="forecast")
+    saved, unsaved = budget.Budget(minutes), budget.Budget(minutes)
+    saved.plan(large, torch.device("cpu"), is_saved=True)
+    unsaved.plan(large, torch.device("cpu"), is_saved=False)
+    assert (saved.training_left() < unsaved.training_left()) == fits
+    clock.now += saved.training_left()
+    assert saved.allows_chances() == fits
