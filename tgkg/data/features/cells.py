@@ -40,7 +40,7 @@ class Columns:
     def __init__(self, chosen: Tensor | None, num_entities: int) -> None:
         self.chosen = chosen
         self._column = None
-        if chosen is not None:
+        if chosen is not None and len(chosen) < num_entities:
             self._column = chosen.new_full((num_entities,), -1)
             self._column[chosen] = torch.arange(len(chosen), device=chosen.device)
 
@@ -48,9 +48,12 @@ class Columns:
         """Each entity's column, or -1."""
         return entity if self._column is None else self._column.index_select(0, entity)
 
-    def among(self, entity: Tensor) -> Tensor | slice:
-        """The positions in ``entity`` that have a column."""
-        return slice(None) if self.chosen is None else (self.of(entity) >= 0).nonzero()[:, 0]
+    def among(self, entity: Tensor, *beside: Tensor) -> tuple[Tensor, ...]:
+        """Those of ``entity`` that have a column, and their rows of the tensors ``beside`` it."""
+        if self._column is None:
+            return entity, *beside
+        kept = (self.of(entity) >= 0).nonzero()[:, 0]
+        return tuple(rows.index_select(0, kept) for rows in (entity, *beside))
 
     def cells(self, group_of_query: Tensor, group: Tensor, entity: Tensor, values: Tensor) -> Cells:
         """Gives each query the rows of its group, such as those that were looked up for its subject.
@@ -58,10 +61,8 @@ class Columns:
         Args:
             group_of_query: ``[queries]``.
             group: ``[rows]``, in order.
-            entity: ``[rows]``. A row whose entity has no column is left out.
+            entity: ``[rows]``, each with a column.
             values: ``[rows, width]``.
         """
-        kept = self.among(entity)
-        query, row = matches(group[kept], group_of_query)
-        column = self.of(entity[kept]).index_select(0, row)
-        return Cells(query, column, row, values[kept])
+        query, row = matches(group, group_of_query)
+        return Cells(query, self.of(entity).index_select(0, row), row, values)

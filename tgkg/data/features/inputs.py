@@ -109,7 +109,7 @@ def pair_seasons(around: Surroundings) -> Tensor:
     pair = queries.subject[query] * history.num_entities + around.pairs.entity
     keys = pair * history.num_relations + queries.relation[query]
     phases = around.phases[:, queries.moment]
-    return around.seasons.lifts("triple", keys, query, queries.time, phases, queries.hidden).flatten(1)
+    return around.seasons.of_triples(keys, query, queries.time, phases, queries.hidden)
 
 
 def _trace(design: Design) -> int:
@@ -168,21 +168,22 @@ def answers(around: Surroundings, columns: Columns) -> Cells:
     size = around.history.num_entities
     asked = around.queries.grouped_by(around.queries.relation, around.history.num_relations)
     group, slot = traces.between(asked.id * size, (asked.id + 1) * size, asked.time, columns.chosen)
-    entity = traces.keys[slot] % size
-    kept = columns.among(entity)
-    values = around.tables.broadly(traces.of_slots(slot[kept], asked.time[group[kept]]))
+    entity = traces.keys.index_select(0, slot).sub_(asked.id.index_select(0, group), alpha=size)
+    entity, group, slot = columns.among(entity, group, slot)
+    found = traces.of_slots(slot, asked.time.index_select(0, group))
+    values = around.tables.broadly(found)
     if around.seasons is not None and around.phases is not None:
-        phases = around.phases[:, asked.moment]
-        lifts = around.seasons.lifts("answer", traces.keys[slot[kept]], group[kept], asked.time, phases, None)
-        values = torch.cat([values, lifts[:, :, -1]], dim=1)
-    return columns.cells(asked.of_query, group[kept], entity[kept], values)
+        lifts = around.seasons.of_answers(slot, found[:, -1], group, around.phases[:, asked.moment])
+        values = torch.column_stack([values, *lifts])
+    return columns.cells(asked.of_query, group, entity, values)
 
 
 def reach(around: Surroundings, columns: Columns) -> Cells:
     """``[rows, reach]``: walks from s and from names like s's, the names' cosine, and whether o is s."""
     size = around.history.num_entities
     key, values = around.reached
-    return columns.cells(around.sources.of_query, key // size, key % size, values)
+    entity, source, values = columns.among(key % size, key // size, values)
+    return columns.cells(around.sources.of_query, source, entity, values)
 
 
 def activity(around: Surroundings, columns: Columns) -> Tensor:
@@ -196,6 +197,7 @@ def fixes(around: Surroundings, columns: Columns) -> Cells | None:
     if queries.hidden is None:
         return None
     query, entity, changes = around.tables.fixes(queries.relation, queries.time, queries.hidden)
+    entity, query, changes = columns.among(entity, query, changes)
     return columns.cells(around.sources.of_query, query, entity, changes)
 
 

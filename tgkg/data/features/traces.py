@@ -113,6 +113,7 @@ class Traces:
         keys: The distinct keys, in order. A *slot* is a position in it.
         earliest: For each slot, the earliest end.
         by_time: The facts by slot and end.
+        first: For each slot, the position of its first fact in ``by_time``.
     """
 
     def __init__(
@@ -121,9 +122,8 @@ class Traces:
         self.keys, slot = distinct(key)
         self._past = _RunningSums(slot, end, decay, weight)
         self.by_time = self._past.index
-        self.earliest = self.by_time.time_at(
-            self._past.first, torch.arange(len(self.keys), device=key.device)
-        )
+        self.first = self._past.first
+        self.earliest = self.by_time.time_at(self.first, torch.arange(len(self.keys), device=key.device))
         # Facts that start later are the past of a reversed time.
         self._future = _RunningSums(slot, -start, decay) if decay.two_sided else None
 
