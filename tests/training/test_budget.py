@@ -1,5 +1,6 @@
 """--minutes, on a clock that only steps and scores move."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -83,6 +84,19 @@ def test_a_long_run_says_early_what_it_will_take(clock, capsys):
     (place,) = (number for number, line in enumerate(lines) if line.startswith("This should take about"))
     assert lines[place + 1].startswith("epoch 1/2")
     assert int(lines[place].split()[4]) == pytest.approx(clock.now / 60, rel=0.2)
+
+
+def test_the_estimate_is_corrected_when_steps_become_slower(clock, capsys, monkeypatch):
+    step = Step.__call__
+
+    def slowing(self, batch, lr):
+        clock.now += 4 * (len(clock.rates) > 50)
+        return step(self, batch, lr)
+
+    monkeypatch.setattr(Step, "__call__", slowing)
+    timed(epochs=2, progress=True)
+    first, *_, last = map(int, re.findall(r"take about (\d+) minutes", capsys.readouterr().err))
+    assert first < clock.now / 60 / 3 and last == pytest.approx(clock.now / 60, rel=0.34)
 
 
 @pytest.mark.parametrize("minutes", [0, -1, float("nan"), float("inf"), "5"])

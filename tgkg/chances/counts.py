@@ -29,7 +29,7 @@ class Count(NamedTuple):
 
 def series_of(past: Past, pattern: Pattern, ticks: range) -> np.ndarray:
     """The number of facts that fit at each of the ``ticks``."""
-    inside = (past.tick >= ticks.start) & (past.tick < ticks.stop)
+    inside = past.rows_in(ticks)
     chosen = pattern.matches(past.triple(past.key[inside]))
     return np.bincount(past.tick[inside][chosen].numpy() - ticks.start, minlength=len(ticks))
 

@@ -146,10 +146,13 @@ class Past:
         )
         return pair * self.num_entities + torch.where(inverse, subject, target)
 
+    def rows_in(self, window: range) -> slice:
+        """Where some ticks lie in ``key`` and ``tick``."""
+        return slice(*torch.searchsorted(self.tick, torch.tensor([window.start, window.stop])).tolist())
+
     def facts_in(self, window: range) -> Tensor:
         """The distinct facts of some ticks."""
-        first, stop = torch.searchsorted(self.tick, torch.tensor([window.start, window.stop])).tolist()
-        return self.key[first:stop].unique()
+        return self.key[self.rows_in(window)].unique()
 
     def triple(self, fact: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The subject, relation and object of each fact."""

@@ -30,6 +30,7 @@ _CHANCE_CELLS = 2**31
 _CHANCE_PASSES = 24  # over a score, in which ranking makes one
 _CHANCE_NETWORKS = 3.0  # seconds
 _LONG = 60  # seconds, from which a run says what it will take
+_OUTGROWN = 1.5  # times the estimate that was given, from which it is corrected
 
 
 def in_words(seconds: float) -> str:
@@ -59,6 +60,7 @@ class Budget:
         self.sorting_seconds = self.query_seconds = self._cell_seconds = self._ranked_seconds = 0.0
         self._entities = self._held_out = 1
         self._has_chances = False
+        self._announced = 0.0  # seconds
 
     def plan(self, data: TemporalDataset, device: torch.device, is_saved: bool) -> None:
         """Takes in the sizes of the job."""
@@ -124,14 +126,20 @@ class Budget:
         return not self._has_chances or self._chances <= self.left + _OVERRUN * self._whole
 
     def announce(self, training_seconds: float, epochs: int, say: Callable[[str], None]) -> None:
-        """Says what a long run will take."""
+        """Says what a long run will take, and again if that grows, as steps do with the history they read."""
         ranking = self._scoring(self._held_out * (epochs + 3) / 2)
         total = training_seconds + ranking + _INDEXING * self.sorting_seconds + self._chances
-        if total >= self._whole:
+        is_cut = total >= self._whole
+        if self._announced >= self._whole or not (is_cut or total >= max(_LONG, _OUTGROWN * self._announced)):
+            return
+        if is_cut:
             say(
                 f"The whole job would take about {in_words(total)}. It is cut to fit --minutes "
                 f"{self.minutes:g}."
             )
-        elif total >= _LONG:
+        elif self._announced:
+            say(f"Steps have become slower. It should now take about {in_words(total)} in all.")
+        else:
             early = ", or less if validation stops it early" * (epochs > 5)
             say(f"This should take about {in_words(total)}{early}. --minutes N sets a limit.")
+        self._announced = total

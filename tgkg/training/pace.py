@@ -66,9 +66,12 @@ class Pace:
             credit -= 1
             started = time.perf_counter()
             yield position, batch
-            self._time(started, len(batch.time), count, epochs)
+            self._time(started, len(batch.time))
+            if self._say is not None and self._stepping >= _ANNOUNCE_AFTER:
+                seconds = self._stepping + self._step_seconds * (count * epochs - position - 1)
+                self.budget.announce(seconds / self._share, epochs, self._say)
 
-    def _time(self, started: float, queries: int, count: int, epochs: int) -> None:
+    def _time(self, started: float, queries: int) -> None:
         self._steps += 1
         if self._steps <= _WARM_UP_STEPS:
             return
@@ -79,9 +82,6 @@ class Pace:
         self._step_seconds += weight * (seconds - self._step_seconds)
         self._queries += weight * (queries - self._queries)
         self.budget.query_seconds = self._step_seconds / self._queries
-        if self._say is not None and self._stepping >= _ANNOUNCE_AFTER:
-            self.budget.announce(self._step_seconds * count * epochs / self._share, epochs, self._say)
-            self._say = None
 
     def is_over(self) -> bool:
         """Whether there is no time for another epoch."""
