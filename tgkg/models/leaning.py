@@ -1,10 +1,11 @@
 """A model that leans on the baseline where validation says that it would do worse alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
 from tgkg.data.history import History
+from tgkg.evaluation.chunking import of_many_times
 from tgkg.models.base import Model
 from tgkg.models.recurrence import Recurrence
 
@@ -28,17 +29,21 @@ class Leaning(Model):
         """What it leans on."""
         return Recurrence.with_scale(self.leaning[1], self.num_entities, self.num_relations)
 
-    def leaned(
-        self,
-        own: Tensor,
-        subject: Tensor,
-        relation: Tensor,
-        time: Tensor,
-        history: History,
-        hidden: Tensor | None,
+    def own_score(
+        self, subject: Tensor, relation: Tensor, time: Tensor, history: History, hidden: Tensor | None = None
     ) -> Tensor:
-        """Its ``own`` scores of some queries, mixed with the baseline's."""
-        weight = self.leaning[0]
-        return (
-            own.lerp(self.baseline.score(subject, relation, time, history, hidden), weight) if weight else own
-        )
+        """As :meth:`score`, without the baseline."""
+        raise NotImplementedError
+
+    @of_many_times
+    def score(
+        self, subject: Tensor, relation: Tensor, time: Tensor, history: History, hidden: Tensor | None = None
+    ) -> Tensor:
+        """As :meth:`Model.score`. ``hidden`` names, for each query, an entry of the history to leave out."""
+        return self.leaned(self.own_score)(subject, relation, time, history, hidden)
+
+    def leaned(self, own_score: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        """A function that gives its own scores, mixed with the baseline's."""
+        if not (weight := self.leaning[0]):
+            return own_score
+        return of_many_times(lambda *asked: own_score(*asked).lerp(self.baseline.score(*asked), weight))

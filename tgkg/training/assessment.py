@@ -17,7 +17,7 @@ from tgkg.evaluation.ranking import Ranking
 from tgkg.models.base import Model
 from tgkg.models.leaning import WEIGHTS, Leaning
 from tgkg.models.recurrence import SCALES, Recurrence, counts_by_scale
-from tgkg.models.registry import blueprint, is_registered
+from tgkg.models.registry import is_registered
 from tgkg.models.weights import checksum, trainable, weights_of
 from tgkg.training import processes
 from tgkg.training.kept_scores import KeptScores
@@ -73,11 +73,17 @@ class Assessor:
         is_plain = is_registered(type(model)) and trainable(model) and processes.count() == 1
         if not (is_whole and is_plain and self.data.task == "forecast"):
             return model.eval().score
-        state = (repr(blueprint(model)), checksum(*weights_of(model).values()))
+        if isinstance(model, Leaning):
+            return model.leaned(self._kept_scores(model.eval(), model.own_score))
+        return self._kept_scores(model.eval(), model.score)
+
+    def _kept_scores(self, model: Model, score: Score) -> KeptScores:
+        plan = (type(model), model.settings, model.sizes | {"leaning": None})
+        state = (repr(plan), checksum(*weights_of(model).values()))
         if state not in self._kept:
             self._kept.clear()
             history = self.history(*self._validation.readable)
-            self._kept[state] = KeptScores(model.eval().score, self._validation.queries, history)
+            self._kept[state] = KeptScores(score, self._validation.queries, history)
         return self._kept[state]
 
     def forget(self) -> None:

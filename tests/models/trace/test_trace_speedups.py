@@ -81,6 +81,20 @@ def test_a_model_that_validation_finds_worse_leans_on_the_baseline(tmp_path):
     pd.testing.assert_frame_equal(*(one.predict("e0 g0", "r0") for one in (run, loaded)))
 
 
+def test_the_network_scores_validation_once_for_all_leanings(monkeypatch):
+    data = tgkg.datasets.generate()
+    assessor = Assessor(data, torch.device("cpu"))
+    history = assessor.history("train", "valid")
+    model = Trace.build(TraceSettings(), assessor.history("train"))
+    assessor.validate(model)
+    model.lean((0.5, 5.0))
+    afresh = Evaluator(data, "valid").scores(model.score, history)
+    monkeypatch.setattr(model.network, "forward", None)
+    torch.testing.assert_close(
+        Evaluator(data, "valid").scores(assessor.on_validation(model), history), afresh
+    )
+
+
 def test_defaults_follow_the_data_unless_a_subclass_has_its_own():
     @dataclass
     class Longer(TraceSettings):

@@ -1,7 +1,7 @@
 """Trace: a small network over decayed counts of history.
 
-From a query to its logits: :meth:`Trace.score` has ``data/features/history_features.py`` look up the inputs,
-which ``data/features/inputs.py`` defines, and hands them to the network in ``network.py``.
+From a query to its logits: :meth:`Trace.own_score` has ``data/features/history_features.py`` look up the
+inputs, which ``data/features/inputs.py`` defines, and hands them to ``network.py``.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -147,10 +147,9 @@ class Trace(Leaning):
         return self.network(subject, relation, inputs, self._vectors(history, inputs.columns))
 
     @of_many_times
-    def score(
+    def own_score(
         self, subject: Tensor, relation: Tensor, time: Tensor, history: History, hidden: Tensor | None = None
     ) -> Tensor:
-        """As :meth:`Model.score`. ``hidden`` names, for each query, an entry of the history to leave out."""
         # Queries are scored in order of time. ``place`` is where each given one then stands.
         if hidden is None:
             subject, relation, time, place = distinct_queries(subject, relation, time, history)
@@ -167,7 +166,7 @@ class Trace(Leaning):
             )
             parts.append(self._logits(subject[rows], relation[rows], inputs, history)[: len(rows)])
         logits = parts[0] if len(parts) == 1 else torch.cat(parts)
-        return self.leaned(logits, subject, relation, time, history, hidden).index_select(0, place)
+        return logits.index_select(0, place)
 
     def batches(self, history: History) -> Sequence[Batch]:
         """With a calendar, a very small table is gone through several times, each from other leads."""
