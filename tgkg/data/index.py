@@ -1,11 +1,21 @@
 """Sorted indexes that turn look-ups in history into binary searches."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 _WIDEST_TABLE = 16  # entries for each value, up to which marking them in a table beats sorting them
 _LEVELS_PER_UNIT = 4096  # of a priority
 _LEVELS = 2**20
+_NUMPY_SPEED = 3  # its search, on one thread, does the work of so many of torch's
+_FEWEST_SEARCHES = 100
+
+
+def places(ordered: Tensor, values: Tensor) -> Tensor:
+    """The number of the ``ordered`` entries that lie below each value."""
+    if values.is_cpu and torch.get_num_threads() <= _NUMPY_SPEED and values.numel() >= _FEWEST_SEARCHES:
+        return torch.from_numpy(np.searchsorted(ordered.numpy(), values.numpy()))
+    return torch.searchsorted(ordered, values.contiguous())
 
 
 def distinct(values: Tensor) -> tuple[Tensor, Tensor]:
@@ -63,12 +73,12 @@ class TimeIndex:
 
     def start(self, group: Tensor) -> Tensor:
         """The position of each group's first entry."""
-        return torch.searchsorted(self.keys, group * self.stride)
+        return places(self.keys, group * self.stride)
 
     def position(self, group: Tensor, time: Tensor) -> Tensor:
         """The position just past each group's entries before ``time``."""
-        rank = torch.searchsorted(self.steps, time.contiguous())
-        return torch.searchsorted(self.keys, group * self.stride + rank)
+        rank = places(self.steps, time)
+        return places(self.keys, group * self.stride + rank)
 
 
 def rank_within(group: Tensor, priority: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import tgkg
 from tgkg.data import Decay, History, Traces
-from tgkg.data.index import TimeIndex, distinct, rank_within, spans
+from tgkg.data.index import TimeIndex, distinct, places, rank_within, spans
 
 FACTS = st.lists(
     st.tuples(st.integers(0, 3), st.integers(-20, 20), st.integers(0, 4)), min_size=1, max_size=40
@@ -77,3 +77,12 @@ def test_each_entry_of_a_history_has_its_inverse_as_twin():
     assert torch.equal(history.relation[history.twin], history.inverse(history.relation))
     assert torch.equal(history.row[history.twin], history.row)
     assert torch.equal(torch.tensor(data.facts.time)[history.row], history.time)
+
+
+@pytest.mark.parametrize("threads", [1, 8])
+def test_places_count_the_entries_below_by_either_search(threads, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    draws = torch.Generator().manual_seed(0)
+    ordered = torch.randint(50, (80,), generator=draws).sort().values + 2**60
+    values = (torch.randint(-5, 55, (30, 20), generator=draws) + 2**60).T
+    assert torch.equal(places(ordered, values), (ordered < values.unsqueeze(2)).sum(2))

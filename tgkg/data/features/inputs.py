@@ -18,7 +18,7 @@ from tgkg.data.features.reach import reach_width
 from tgkg.data.features.seasons import LIFTS
 from tgkg.data.features.surroundings import Surroundings
 from tgkg.data.features.tables import Channels, squash
-from tgkg.data.index import add_rows
+from tgkg.data.index import add_rows, places
 
 _FURTHEST = 4.0  # the logarithm of a distance ahead, past which training has seen none
 
@@ -67,7 +67,7 @@ def candidate_activity(around: Surroundings) -> Tensor:
 def pair_reach(around: Surroundings) -> Tensor:
     """``[pairs, reach]``: :func:`reach` at the pairs, and zeros where o is not reached."""
     reached = around.reached
-    found = torch.searchsorted(reached.key, around.met.key).clamp_(max=len(reached.key) - 1)  # [met]
+    found = places(reached.key, around.met.key).clamp_(max=len(reached.key) - 1)  # [met]
     is_reached = reached.key[found] == around.met.key
     values = reached.values.index_select(0, found) * is_reached.unsqueeze(1)
     return values.index_select(0, around.pairs.met)

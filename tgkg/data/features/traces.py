@@ -5,7 +5,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from tgkg.data.index import TimeIndex, distinct, spans
+from tgkg.data.index import TimeIndex, distinct, places, spans
 from tgkg.limits import LEAST_EXPONENT
 
 
@@ -144,8 +144,8 @@ class Traces:
 
         If only the keys at some ``offsets`` from ``low`` are wanted, others may be left out.
         """
-        start = torch.searchsorted(self.keys, low)
-        stop = torch.searchsorted(self.keys, high)
+        start = places(self.keys, low)
+        stop = places(self.keys, high)
         if offsets is not None and len(low) * len(offsets) < (stop - start).sum():
             slot, is_key = self.find((low.unsqueeze(1) + offsets).flatten())
             owner = is_key.nonzero()[:, 0] // len(offsets)
@@ -179,5 +179,5 @@ class Traces:
 
     def find(self, key: Tensor) -> tuple[Tensor, Tensor]:
         """Each key's slot, and whether it has one."""
-        slot = torch.searchsorted(self.keys, key).clamp_(max=len(self.keys) - 1)
+        slot = places(self.keys, key).clamp_(max=len(self.keys) - 1)
         return slot, self.keys.take(slot) == key
