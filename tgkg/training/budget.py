@@ -14,6 +14,7 @@ from tgkg.errors import InputError
 from tgkg.training import processes
 
 # Shares of the whole time.
+_SPARE = 0.03  # for saving, and for estimates that fall short
 _RANKING = 0.12
 _CHOOSING = 0.015  # for one validation
 _CHANCES = 0.25
@@ -56,7 +57,7 @@ class Budget:
             raise InputError(f"--minutes takes a number above 0, not {minutes!r}.")
         self.minutes = minutes
         self._started = started or time.perf_counter()
-        self._whole = math.inf if minutes is None else 60 * minutes
+        self._whole = math.inf if minutes is None else 60 * minutes * (1 - _SPARE)
         self.sorting_seconds = self.query_seconds = self._cell_seconds = self._ranked_seconds = 0.0
         self._entities = self._held_out = 1
         self._has_chances = False
