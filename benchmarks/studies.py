@@ -80,7 +80,9 @@ def perform(job: Job, changes: dict[str, Any], device: torch.device, root: Path)
         options["preset"], data = data.name, SpliMe(**rows).fit(data).apply(data).to_dataset()
     train = partial(tgkg.train, data, device=device, progress=False)
     members = [train(model) for model in options.pop("average_with", [])]
-    run = train(out=job.folder(root), **options)
+    run = train(**options)
+    if folder := job.folder(root):
+        run.save(folder)  # with train's own `out`, a forecast would also fit its chances
     run = tgkg.average([run, *members], device=device) if members else run
     test = run.metrics["test"]
     figures = {
