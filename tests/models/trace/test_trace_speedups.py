@@ -1,6 +1,7 @@
 """What makes Trace quick must not change what it computes."""
 
 from dataclasses import dataclass, replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -93,6 +94,16 @@ def test_the_network_scores_validation_once_for_all_leanings(monkeypatch):
     torch.testing.assert_close(
         Evaluator(data, "valid").scores(assessor.on_validation(model), history), afresh
     )
+
+
+@pytest.mark.parametrize(("many_facts", "builds"), [(10**6, 1), (10, 2)])
+def test_on_large_data_only_the_history_in_use_keeps_its_indexes(many_facts, builds, monkeypatch):
+    monkeypatch.setattr("tgkg.training.assessment.MANY_FACTS", many_facts)
+    assessor, build = Assessor(tgkg.datasets.generate(), torch.device("cpu")), mock.Mock()
+    for _ in range(2):
+        assessor.history("train").index(build)
+        assessor.history("train", "valid")
+    assert build.call_count == builds
 
 
 def test_defaults_follow_the_data_unless_a_subclass_has_its_own():
