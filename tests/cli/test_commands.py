@@ -100,6 +100,11 @@ def test_a_mistake_gets_one_message_and_status_2(tgkg_command, line, message):
     assert printed.count("\n") == 1
 
 
+def test_the_version_is_that_of_the_changelog(user):
+    changelog = Path(tgkg.__file__).parents[1] / "CHANGELOG.md"
+    assert f"## {user.runs('--version').removeprefix('tgkg ')}" in changelog.read_text("utf-8")
+
+
 def test_help_and_describe_do_not_import_torch():
     script = "import atexit, sys; atexit.register(lambda: print('torch' in sys.modules))\n"
     script += "import tgkg.cli; tgkg.cli.main()"

@@ -5,9 +5,11 @@ import logging
 import sys
 import warnings
 from contextlib import suppress
+from typing import Annotated
 
 import typer
 
+from tgkg import __version__
 from tgkg.cli import data, forecasts, research, runs, splime, studies
 from tgkg.errors import InputError, printable
 
@@ -37,6 +39,21 @@ for command in (
     research.check,
 ):
     app.command()(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"tgkg {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    pass
 
 
 class _Notices(logging.Formatter):
