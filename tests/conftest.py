@@ -34,6 +34,14 @@ def brief_chances(monkeypatch):
         monkeypatch.setattr(f"tgkg.chances.fitting.{name}", value)
 
 
+@pytest.fixture(autouse=True)
+def few_steps(monkeypatch, request):
+    """Trace takes many small steps on little data. A few do, unless a test is about what they achieve."""
+    if not request.node.get_closest_marker("all_steps"):
+        monkeypatch.setattr("tgkg.models.trace.batches._SMALLEST_BATCH", 256)
+        monkeypatch.setattr("tgkg.models.trace.model._FEWEST_STEPS", 2)
+
+
 @pytest.fixture
 def notices(caplog):
     """Gives what tgkg has logged so far."""

@@ -145,6 +145,7 @@ def test_calendars_peers_kinds_amounts_and_ends_agree_with_the_cpu(end, tmp_path
 
 @pytest.mark.skipif(not SIMULATED, reason="the simulation counts the waits")
 @pytest.mark.parametrize(("task", "negatives"), [("forecast", 4), ("complete", 0)])
+@pytest.mark.all_steps
 def test_trace_waits_for_the_device_at_most_eight_times_a_step(task, negatives, monkeypatch):
     from simulated_gpu import Card
 

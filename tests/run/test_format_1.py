@@ -37,6 +37,7 @@ def test_a_finished_run_gives_its_results_and_answers(name):
 
 
 @pytest.mark.parametrize("name", ENDINGS)
+@pytest.mark.all_steps
 def test_an_unfinished_run_ends_as_it_would_have(name, tmp_path):
     ending, epochs = ENDINGS[name], []
     run = tgkg.train(

@@ -55,6 +55,7 @@ def test_a_run_ends_in_its_time_with_its_schedule_done(clock, minutes, refit):
     assert "valid_mrr" in run.record["log"][-1]
 
 
+@pytest.mark.all_steps
 def test_an_epoch_that_does_not_fit_is_thinned_evenly(clock):
     run = train("trace", data=DATA, minutes=1.5, epochs=1)
     (entry,) = run.record["log"]

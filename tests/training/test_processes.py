@@ -18,6 +18,7 @@ TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--lo
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(tgkg.__file__).parents[1])}
 
 
+@pytest.mark.all_steps
 def test_several_processes_give_the_gradient_of_one():
     command = [*TORCHRUN, "--nproc-per-node=3", gradients.__file__]
     in_three = json.loads(subprocess.check_output(command, env=ENVIRONMENT, timeout=240))

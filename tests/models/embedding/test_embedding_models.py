@@ -158,6 +158,7 @@ def test_the_objective_compiles_whole(name):
 
 
 @pytest.mark.parametrize("name", ["ttemp", "trace"])
+@pytest.mark.all_steps
 def test_a_sampled_softmax_learns_about_as_well(name, monkeypatch, caplog):
     data = tgkg.datasets.generate(task="complete")
     full = tgkg.train(data, name, epochs=4, progress=False).metrics["valid"]["mrr"]

@@ -16,6 +16,8 @@ from tgkg.models.trace.kernels import Asinh, WeighedCells
 from tgkg.models.trace.model import Trace
 from tgkg.models.trace.settings import TraceSettings
 
+pytestmark = pytest.mark.all_steps
+
 
 def dense(cells, size=30):
     return torch.zeros(size, cells.values.size(1)).index_add_(0, cells.column, cells.values[cells.row])

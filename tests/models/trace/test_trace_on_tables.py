@@ -12,6 +12,8 @@ from tgkg.data import History, HistoryFeatures
 from tgkg.data.calendar import DAY, phase_of
 from tgkg.data.features.seasons import cycles_in
 
+pytestmark = pytest.mark.all_steps
+
 COLUMNS = ["subject", "relation", "object", "time"]
 
 

@@ -18,6 +18,8 @@ from tgkg.models.trace.model import Trace
 from tgkg.models.trace.settings import TraceSettings
 from tgkg.training.assessment import Assessor
 
+pytestmark = pytest.mark.all_steps
+
 
 def dated():
     random = np.random.default_rng(0)
