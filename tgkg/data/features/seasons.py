@@ -117,6 +117,7 @@ class Seasons:
         for tally, phase in zip(self._tallies, phases, strict=True):
             cell = (phase * tally.size(1)).index_select(0, group).add_(start)
             before = tally.view(-1).index_select(0, cell)
-            found = tally.view(-1).index_select(0, cell.add_(length)).sub_(before)
+            cell.add_(length).clamp_(max=tally.numel() - 1)  # float32 rounds a count past 2**24
+            found = tally.view(-1).index_select(0, cell).sub_(before)
             lifts.append(_log_ratio(found.float(), share, group, groups))
         return lifts
