@@ -34,6 +34,7 @@ def cycles_in(history: History) -> list[str]:
 
 
 def _tally(phase: Tensor, phases: int) -> Tensor:
+    """``[phases, entries + 1]``: the entries of each phase that stand before each position."""
     every = torch.arange(phases, device=phase.device).unsqueeze(1)
     return (F.pad(phase, (1, 0), value=-1) == every).cumsum(1, dtype=torch.int32)
 
@@ -61,13 +62,14 @@ class Seasons:
         for cycle in cycles:
             tables.add(f"triple by {cycle}", partial(self._triples_in_phase, cycle))
         answers = tables.traces["answer"].by_time
-        self._tallies = [  # each [phases, entries + 1]: the entries of that phase before a position
-            _tally(phase.index_select(0, answers.keys % answers.stride), CYCLES[cycle][0])
+        step = answers.keys % answers.stride  # [entries]: a position in answers.steps
+        self._tallies = [
+            _tally(phase.index_select(0, step), CYCLES[cycle][0])
             for cycle, phase in zip(cycles, self.phases(answers.steps), strict=True)
         ]
 
     def _triples_in_phase(self, cycle: str) -> Tensor:
-        _, slot = distinct(self.tables.keys_of["triple"]())
+        slot, _ = self.tables.traces["triple"].find(self.tables.keys_of["triple"]())
         return slot * CYCLES[cycle][0] + self.phases(self.tables.history.time, [cycle])[0]
 
     def phases(self, time: Tensor, cycles: Sequence[str] = ()) -> Tensor:
