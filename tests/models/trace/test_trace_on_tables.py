@@ -191,3 +191,14 @@ def test_with_a_calendar_and_peers_it_passes_every_check():
     model = tgkg.train(WEEKS, epochs=0, progress=False).model
     assert model.design == (("forecast", False), ("weekday",), True)
     assert "future" in tgkg.check_model("trace", WEEKS, dim=8, epochs=1)
+
+
+def test_a_count_that_float32_rounded_up_stays_inside_the_tallies():
+    rows = [("a", "r", "b", day) for day in pd.date_range("2024-01-01", periods=30)]
+    history = History.of(tgkg.read_table(pd.DataFrame(rows, columns=COLUMNS)))
+    seasons = HistoryFeatures(history, cycles=("weekday",)).seasons
+    last_slot, group, last_phase = torch.tensor([1]), torch.tensor([0]), torch.tensor([[6]])
+    exact, rounded = (
+        seasons.of_answers(last_slot, torch.tensor([n]), group, last_phase) for n in (30.0, 31.0)
+    )
+    assert rounded == exact
